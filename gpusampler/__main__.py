@@ -1,0 +1,3 @@
+from gpusampler.cli import main
+
+main()

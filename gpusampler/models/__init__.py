@@ -1,0 +1,1 @@
+"""Likelihoods, weight priors and the named models."""

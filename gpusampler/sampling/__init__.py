@@ -1,0 +1,1 @@
+"""Moves, the run loop and convergence."""

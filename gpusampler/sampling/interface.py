@@ -1,0 +1,95 @@
+"""What the run loop needs from a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+
+class Role(Enum):
+    """How a recorded variable bears on convergence."""
+
+    JUDGED = "judged"  # must meet the R-hat and ESS rule
+    AGREED = "agreed"  # a predictive log density a point: the chains' means must agree within 0.02
+    SHOWN = "shown"  # diagnostics are shown but not waited for
+    STORED = "stored"  # labelled clusters and the like, which have no meaningful diagnostics
+    STATISTIC = "statistic"  # describes the sampler, and goes to `sample_stats`
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One recorded variable. `dims` follow (chain, draw).
+
+    A dimension without coordinates, such as "cluster", may differ in length from draw to draw; the trace
+    pads it with NaN. Entries that are the same in every draw, or NaN in every draw, are not judged.
+    """
+
+    role: Role
+    dims: tuple[str, ...] = ()
+    description: str = ""
+    dtype: str = "float64"
+
+
+@dataclass(frozen=True)
+class Tick:
+    """One iteration of one batch of chains. All of its randomness follows from these fields."""
+
+    seed: int
+    chains: range  # the batch's chain numbers within the fit
+    iteration: int  # 0 is the start; warm-up is 1..warmup
+    warmup: int
+
+    @property
+    def tuning(self) -> bool:
+        return self.iteration <= self.warmup
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """The host's stream. Kernels key their own by seed, chain, iteration and runner."""
+        counter = [0, self.iteration, self.chains.start, 0]
+        return np.random.Generator(np.random.Philox(key=self.seed, counter=counter))
+
+
+class Sampler(Protocol):
+    """A model's moves on one back end.
+
+    The state is a flat dict of numeric arrays, tuning included. It is all that a checkpoint holds, so a
+    step depends on its arguments alone. Batches run in threads, each with a sampler of its own.
+    """
+
+    def start(self, tick: Tick) -> Arrays:
+        """Scattered starting points."""
+
+    def step(self, state: Arrays, tick: Tick) -> Arrays:
+        """The next state. The given one is left unchanged."""
+
+    def record(self, state: Arrays) -> Arrays:
+        """A value for each of the model's variables, with the batch's chains on the first axis."""
+
+
+class Backend(Protocol):
+    """Where kernels run."""
+
+    @property
+    def name(self) -> str:
+        """Either "cpu" or "cuda"."""
+
+
+class Model(Protocol):
+    """A posterior, built from numeric inputs and settings alone."""
+
+    @property
+    def warmup(self) -> int: ...
+
+    @property
+    def coords(self) -> Mapping[str, np.ndarray]: ...
+
+    @property
+    def variables(self) -> Mapping[str, Variable]: ...
+
+    def sampler(self, backend: Backend) -> Sampler: ...
