@@ -1,0 +1,29 @@
+"""The one reader option that every command with a results file shares."""
+
+from typing import Annotated
+
+import typer
+
+from gpusampler.errors import InputError
+
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="FIELD=COLUMN",
+        help="Take FIELD (finish, sex, age, 10k, ...) from COLUMN, a name or a position from 1. Repeatable.",
+        show_default=False,
+    ),
+]
+
+
+def parse_columns(pairs: list[str] | None) -> dict[str, str]:
+    """Turn repeated `--column FIELD=COLUMN` into the reader's `columns`."""
+    columns: dict[str, str] = {}
+    for pair in pairs or ():
+        field, equals, column = (part.strip() for part in pair.partition("="))
+        if not (field and equals):
+            raise InputError(f"--column takes FIELD=COLUMN, such as finish=netTime, not {pair!r}")
+        if columns.setdefault(field, column) != column:
+            raise InputError(f"--column gives {field} twice: {columns[field]!r} and {column!r}")
+    return columns

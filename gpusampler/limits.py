@@ -1,0 +1,13 @@
+"""The largest inputs accepted. Each is far above real use; past one, the work is refused before it starts."""
+
+from gpusampler.errors import InputError
+
+MAX_ROWS = 50_000_000
+MAX_RACES = 2_000
+MAX_CHECKPOINTS = 128
+MAX_CLUSTERS = 8_192
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(f"too many {what}: found {count:,}, and the limit is {limit:,}")
