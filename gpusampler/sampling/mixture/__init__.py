@@ -1,0 +1,1 @@
+"""One sampler for DP and HDP mixtures with many clusters, over any likelihood."""
