@@ -1,0 +1,218 @@
+"""The CUDA back end: the one place that calls CuPy.
+
+    times, weights = backend.upload(times, weights)                       # one copy
+    counts, sums = backend.zeros((chains, np.int32), ((chains, 8), np.float64))
+    kernel = backend.kernel("file", "function", DIMENSIONS=3)             # compiled once
+    kernel((blocks, chains), 256, times, weights, len(times), counts, sums, shared_bytes=4096)
+    counts, sums = backend.download(counts, sums)                         # one copy; waits
+
+All work goes to one stream, in the order of the calls, so any thread may use any array. Only `download`
+waits, and it releases the GIL, so one batch's host work overlaps another's kernels.
+"""
+
+import math
+import operator
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpusampler.backends.cuda.source import COMPILER_OPTIONS, Parameter, load_source, signatures
+from gpusampler.errors import SamplingError
+
+Shape = int | tuple[int, ...]
+Layout = tuple[Shape, DTypeLike]
+
+_ALIGNMENT = 128  # a cache line, which also suits every vector type
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class DeviceArray:
+    """A C-ordered array on the device. Only kernels compute with it; it is freed with its last reference."""
+
+    memory: Any  # the allocation, which arrays made in one call share
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("a device array does not mix with NumPy: download it first")
+
+
+@dataclass
+class Counters:
+    """Totals since the back end was made."""
+
+    launches: int = 0
+    uploads: int = 0
+    downloads: int = 0
+    bytes_up: int = 0
+    bytes_down: int = 0
+
+
+class Kernel:
+    """A compiled kernel. Numbers are converted to the declared types, and arrays must already have them."""
+
+    def __init__(self, backend: "CudaBackend", name: str, function: Any, parameters: Sequence[Parameter]):
+        self.name = name
+        self._backend = backend
+        self._function = function
+        self._parameters = parameters
+        self._shared_granted = function.max_dynamic_shared_size_bytes
+        self.max_shared_bytes: int = backend.max_shared_bytes - function.shared_size_bytes
+
+    def __call__(self, grid: Shape, block: Shape, *arguments: Any, shared_bytes: int = 0) -> None:
+        """Queue a launch. None is a null pointer, and a grid of no blocks does nothing."""
+        if len(arguments) != len(self._parameters):
+            raise TypeError(f"{self.name} takes {len(self._parameters)} arguments, not {len(arguments)}")
+        if shared_bytes > self.max_shared_bytes:
+            raise SamplingError(
+                f"{self.name} needs {shared_bytes:,} bytes of shared memory and this GPU has "
+                f"{self.max_shared_bytes:,}: use the cpu device"
+            )
+        converted = tuple(map(self._convert, self._parameters, arguments))
+        grid = _as_tuple(grid)
+        if 0 in grid:  # CuPy would launch one block
+            return
+        with self._backend.queue():
+            if shared_bytes > self._shared_granted:
+                self._function.max_dynamic_shared_size_bytes = self._shared_granted = self.max_shared_bytes
+            self._function(grid, _as_tuple(block), converted, shared_mem=int(shared_bytes))
+            self._backend.counters.launches += 1
+
+    def _convert(self, parameter: Parameter, value: Any) -> Any:
+        if not parameter.is_pointer:
+            return parameter.dtype.type(operator.index(value) if parameter.dtype.kind in "iu" else value)
+        if value is None:
+            return None
+        if not isinstance(value, DeviceArray) or value.dtype != parameter.dtype:
+            given = f"{type(value).__name__} of {getattr(value, 'dtype', 'no dtype')}"
+            raise TypeError(
+                f"{self.name}: {parameter.name} needs a DeviceArray of {parameter.dtype}, not {given}"
+            )
+        return value.memory + value.offset
+
+
+class CudaBackend:
+    """The current CUDA device. `cupy` replaces the library, for tests on machines without a GPU."""
+
+    name = "cuda"
+
+    def __init__(self, cupy: Any = None) -> None:
+        self._cupy = cupy = cupy or import_module("cupy")
+        self._device = cupy.cuda.Device()
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._lock = threading.RLock()
+        self._kernels: dict[tuple[object, ...], Kernel] = {}
+        self._staged: list[Any] = []  # pinned buffers that queued uploads still read
+        self.counters = Counters()
+        properties = cupy.cuda.runtime.getDeviceProperties(self._device.id)
+        self.description = f"{properties['name'].decode()} ({properties['totalGlobalMem'] / 2**30:.0f} GB)"
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.max_shared_bytes: int = properties["sharedMemPerBlockOptin"]
+
+    @contextmanager
+    def queue(self) -> Iterator[None]:
+        """Make this back end's device and stream current, for one thread at a time."""
+        with self._lock, self._device, self._stream:
+            yield
+
+    def kernel(self, file: str, function: str, **defines: int) -> Kernel:
+        """`function` of kernels/`file`.cu. CuPy keeps compiled modules, in memory and on disk."""
+        key = (file, function, *sorted(defines.items()))
+        if key not in self._kernels:
+            source = load_source(file, defines)
+            with self.queue():
+                compiled = self._cupy.RawKernel(source, function, options=COMPILER_OPTIONS)
+                self._kernels.setdefault(key, Kernel(self, function, compiled, signatures(source)[function]))
+        return self._kernels[key]
+
+    def empty(self, *layouts: Layout) -> tuple[DeviceArray, ...]:
+        """Uninitialised arrays, one for each (shape, dtype), in one allocation."""
+        placed, size = [], 0
+        for shape, dtype in layouts:
+            shape, dtype = _as_tuple(shape), np.dtype(dtype)
+            placed.append((size, shape, dtype))
+            size += -(-math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
+        try:
+            with self.queue():
+                memory = self._cupy.cuda.alloc(max(size, 1))
+        except self._cupy.cuda.memory.OutOfMemoryError as error:
+            raise SamplingError(
+                f"the GPU, {self.description}, has no room for another {size / 2**20:,.0f} MB: "
+                "use fewer chains, stop other jobs on it, or use the cpu device"
+            ) from error
+        return tuple(DeviceArray(memory, *place) for place in placed)
+
+    def zeros(self, *layouts: Layout) -> tuple[DeviceArray, ...]:
+        """As `empty`, filled with zeros."""
+        arrays = self.empty(*layouts)
+        with self.queue():
+            arrays[0].memory.memset_async(0, _end(arrays), self._stream)
+        return arrays
+
+    def upload(self, *arrays: np.ndarray) -> tuple[DeviceArray, ...]:
+        """Copy arrays to the device in one transfer. They may be changed as soon as this returns."""
+        targets = self.empty(*((array.shape, array.dtype) for array in arrays))
+        size = _end(targets)
+        pinned = self._pinned(size)
+        for array, target in zip(arrays, targets, strict=True):
+            np.ndarray(target.shape, target.dtype, pinned, target.offset)[...] = array
+        with self.queue():
+            targets[0].memory.copy_from_host_async(pinned.ctypes.data, size, self._stream)
+            self._staged.append(pinned)
+            self.counters.uploads += 1
+            self.counters.bytes_up += size
+        return targets
+
+    def download(self, *arrays: DeviceArray) -> tuple[np.ndarray, ...]:
+        """Wait for the work queued so far, and copy arrays back: one transfer for each allocation."""
+        groups: dict[int, list[DeviceArray]] = {}
+        for array in arrays:
+            groups.setdefault(id(array.memory), []).append(array)
+        views: dict[DeviceArray, np.ndarray] = {}
+        with self.queue():
+            for group in groups.values():
+                start = min(array.offset for array in group)
+                size = _end(group) - start
+                pinned = self._pinned(size)
+                (group[0].memory + start).copy_to_host_async(pinned.ctypes.data, size, self._stream)
+                views |= {a: np.ndarray(a.shape, a.dtype, pinned, a.offset - start) for a in group}
+                self.counters.downloads += 1
+                self.counters.bytes_down += size
+            finished = self._stream.record()
+            staged, self._staged = self._staged, []
+        finished.synchronize()
+        del staged  # only now may the pool hand these buffers out again
+        return tuple(views[array].copy() for array in arrays)
+
+    def probe(self) -> None:
+        """Compile and run a kernel, and raise unless it gives Philox's published test vector."""
+        counters, words = self.upload(np.zeros((1, 4), np.uint32), np.zeros((1, 4), np.uint32))
+        self.kernel("probe", "random_words")(1, 32, 0, counters, 1, words, None)
+        if self.download(words)[0].tolist() != [[0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]]:
+            raise SamplingError("the GPU gave a wrong answer")
+
+    def _pinned(self, size: int) -> np.ndarray:
+        with self.queue():
+            return np.frombuffer(self._cupy.cuda.alloc_pinned_memory(max(size, 1)), np.uint8, size)
+
+
+def _as_tuple(shape: Shape) -> tuple[int, ...]:
+    return tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),)
+
+
+def _end(arrays: Sequence[DeviceArray]) -> int:
+    return max(array.offset + array.nbytes for array in arrays)

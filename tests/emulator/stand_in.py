@@ -1,0 +1,133 @@
+"""The part of CuPy that the back end calls, on host memory.
+
+It is stricter than a device: fresh memory holds NaN, a write just outside an allocation is an error, and
+arguments must have exactly the types that the host compiler sees in the kernel's signature.
+"""
+
+import ctypes
+import itertools
+import math
+import re
+import threading
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+
+from emulator.build import build
+
+GUARD = 1024
+POISON = 0xFF
+PROPERTIES = {
+    "name": b"emulated GPU",
+    "totalGlobalMem": 2**30,
+    "multiProcessorCount": 2,
+    "sharedMemPerBlockOptin": 64 * 1024,  # the least of any GPU that CUDA 12 and 13 share
+}
+DEFAULT_SHARED = 48 * 1024
+
+_running = threading.Lock()  # a library holds one launch's state
+_launches = {}
+
+
+class KernelFault(RuntimeError):
+    """What would be undefined behaviour, or a refused launch, on a device."""
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class MemoryPointer:
+    def __init__(self, guarded, offset=0):
+        self.guarded, self.offset = guarded, offset
+        self.ptr = guarded.ctypes.data + GUARD + offset
+
+    def __add__(self, offset):
+        return MemoryPointer(self.guarded, self.offset + offset)
+
+    def _span(self, size):
+        assert self.offset + size <= len(self.guarded) - 2 * GUARD, "a copy past the allocation"
+        return self.ptr
+
+    def memset_async(self, value, size, stream=None):
+        ctypes.memset(self._span(size), value, size)
+
+    def copy_from_host_async(self, mem, size, stream=None):
+        ctypes.memmove(self._span(size), mem, size)
+
+    def copy_to_host_async(self, mem, size, stream=None):
+        ctypes.memmove(mem, self._span(size), size)
+
+    def guards_intact(self):
+        return self.guarded[:GUARD].tobytes() == self.guarded[-GUARD:].tobytes() == bytes([POISON]) * GUARD
+
+
+def alloc(size):
+    if size > PROPERTIES["totalGlobalMem"]:
+        raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
+    raw = np.full(size + 2 * GUARD + 256, POISON, np.uint8)
+    start = -raw.ctypes.data % 256
+    return MemoryPointer(raw[start : start + size + 2 * GUARD])
+
+
+class Device(nullcontext):
+    id = 0
+
+
+class Stream(nullcontext):
+    def __init__(self, non_blocking=False):
+        super().__init__()
+
+    def record(self):
+        return SimpleNamespace(synchronize=lambda: None)
+
+
+class RawKernel:
+    def __init__(self, code, name, options=()):
+        library = build(code)
+        self.name = name
+        describe, self._launch = library[f"describe_{name}"], library[f"launch_{name}"]
+        describe.restype = self._launch.restype = ctypes.c_char_p
+        self._launch.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_bool, ctypes.c_void_p]
+        with _running:
+            self._types = re.findall("..", describe().decode())
+            self.shared_size_bytes = library.static_shared_bytes()
+        self.max_dynamic_shared_size_bytes = DEFAULT_SHARED - self.shared_size_bytes
+        self._count = _launches.setdefault(name, itertools.count())
+
+    def __call__(self, grid, block, args, *, shared_mem=0):
+        grid, block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
+        if math.prod(block) > 1024 or max(grid[1:]) > 65535 or min(grid + block) < 1:
+            raise KernelFault(f"{self.name}: invalid grid {grid} or block {block}")
+        if shared_mem > self.max_dynamic_shared_size_bytes:
+            raise KernelFault(f"{self.name}: {shared_mem} bytes of shared memory were not granted")
+        values = [_by_value(argument) for argument in args]
+        if (given := [kind for kind, _ in values]) != self._types:
+            raise TypeError(f"{self.name} takes {self._types}, not {given}")
+        addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for _, value in values))
+        with _running:
+            reverse = next(self._count) % 2
+            error = self._launch((ctypes.c_uint * 6)(*grid, *block), shared_mem, reverse, addresses)
+        if error:
+            raise KernelFault(f"{self.name}: {error.decode()}")
+        for position, argument in enumerate(args):
+            if isinstance(argument, MemoryPointer) and not argument.guards_intact():
+                raise KernelFault(f"{self.name}: a write outside the allocation of argument {position}")
+
+
+def _by_value(argument):
+    if argument is None or isinstance(argument, MemoryPointer):
+        return "p8", np.array(0 if argument is None else argument.ptr, np.uint64)
+    value = np.array(argument)
+    return f"{value.dtype.kind}{value.itemsize}", value
+
+
+cuda = SimpleNamespace(
+    Device=Device,
+    Stream=Stream,
+    alloc=alloc,
+    alloc_pinned_memory=bytearray,
+    memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+    runtime=SimpleNamespace(getDeviceProperties=lambda device: PROPERTIES),
+)
