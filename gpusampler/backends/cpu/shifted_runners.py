@@ -1,0 +1,277 @@
+"""CPU kernels that pass over the runners of the shifted Gaussian likelihood.
+
+Each call handles one chain and a range of chunks. A chunk is a run of one cell, given as the row
+(first runner, stop, warp, set of weights, set of means), and has outputs of its own. Values are sorted, so a
+tile of neighbours lies near few clusters and skips the rest.
+"""
+
+import math
+
+import numpy as np
+
+from gpusampler.backends.cpu.philox import uniforms
+from gpusampler.backends.cpu.simd import (
+    LANES,
+    Vec,
+    exp2,
+    inlined,
+    kernel,
+    lane_numbers,
+    largest,
+    load,
+    log2,
+    maximum,
+    minimum,
+    smallest,
+    splat,
+    store,
+    total,
+    where_less,
+)
+from gpusampler.backends.shifted import GRID_NODES, INTERPOLATION, LIKELIHOOD_BITS, WARP_TERMS
+
+TILE = 128
+SHARED_PEAK_BITS = 40  # a tile whose densities span less than this shares one reference exponent
+LOG2_E = math.log2(math.e)
+
+
+@inlined
+def _warp(x: Vec, warp: np.ndarray, group: int, knots: np.ndarray) -> tuple[Vec, Vec, Vec]:
+    """z, y and dy/dx."""
+    z = x - warp[group, 0]
+    y, slope = warp[group, 1] + warp[group, 2] * z, splat(warp[group, 2])
+    for knot in range(len(knots)):
+        past = maximum(z - knots[knot], 0.0)
+        bent = past * warp[group, WARP_TERMS + knot]
+        y += 0.5 * past * bent
+        slope += bent
+    return z, y, slope
+
+
+@inlined
+def _values(values: np.ndarray, at: int, stop: int) -> tuple[Vec, Vec]:
+    """Sixteen values and a mask of those before `stop`. The others repeat the last one."""
+    mask = where_less(lane_numbers(), stop - at, 1.0, 0.0)
+    return where_less(0.0, mask, load(values, at), values[stop - 1]), mask
+
+
+@inlined
+def _find_near(
+    ends: Vec,
+    log_weights: np.ndarray,
+    weights_at: int,
+    means: np.ndarray,
+    means_at: int,
+    bits: float,
+    near: np.ndarray,
+    near_slots: np.ndarray,
+) -> tuple[int, float, bool]:
+    """List the clusters within `bits` of the likeliest, anywhere between the ends of a tile, last slot first.
+
+    Means and ends are scaled so that log2 density = log weight - distance². Fills near[0] with log weights
+    and near[1] with means. Gives their number, the highest exponent, and whether it serves the whole tile.
+    """
+    slots = near.shape[1]
+    low, high = smallest(ends), largest(ends)
+    highest, assured = splat(-np.inf), splat(-np.inf)
+    for slot in range(0, slots, LANES):
+        log_weight, mean = load(log_weights, weights_at + slot), load(means, means_at + slot)
+        nearest, farthest = mean - minimum(maximum(mean, low), high), maximum(mean - low, high - mean)
+        best_case = log_weight - nearest * nearest
+        store(near, 2 * slots + slot, best_case)
+        highest = maximum(highest, best_case)
+        assured = maximum(assured, log_weight - farthest * farthest)
+    peak, least = largest(highest), largest(assured)
+    count, cutoff = 0, least - np.float32(bits)
+    for slot in range(slots - 1, -1, -1):
+        near_slots[count] = slot
+        near[0, count], near[1, count] = log_weights[weights_at + slot], means[means_at + slot]
+        count += near[2, slot] >= cutoff
+    return count, peak, peak - least < SHARED_PEAK_BITS
+
+
+@inlined
+def _own_peaks(scaled: Vec, near: np.ndarray, count: int) -> Vec:
+    peak = splat(-np.inf)
+    for index in range(count):
+        distance = near[1, index] - scaled
+        peak = maximum(peak, near[0, index] - distance * distance)
+    return peak
+
+
+@inlined
+def _tile_ends(values: np.ndarray, start: int, stop: int) -> Vec:
+    return where_less(lane_numbers(), 1.0, values[start], values[stop - 1])
+
+
+@kernel
+def likelihood(
+    values: np.ndarray,
+    chunks: np.ndarray,
+    knots: np.ndarray,
+    warp: np.ndarray,
+    log_weights: np.ndarray,
+    means: np.ndarray,
+    slots: int,
+    scale: float,
+    out: np.ndarray,
+) -> None:
+    """out[chunk] = (Σ log2 of the unnormalised density, gradient of the natural log by warp coefficient)."""
+    near, near_slots = np.empty((3, slots), np.float32), np.empty(slots, np.int64)
+    by_bend = np.empty((len(knots), LANES), np.float32)
+    for chunk in range(len(chunks)):
+        first, stop, group = chunks[chunk, 0], chunks[chunk, 1], chunks[chunk, 2]
+        weights_at, means_at = chunks[chunk, 3] * slots, chunks[chunk, 4] * slots
+        log_density, by_shift, by_offset, by_slope = 0.0, splat(0), splat(0), splat(0)
+        by_bend[:] = 0
+        for start in range(first, stop, TILE):
+            end = min(start + TILE, stop)
+            ends = _warp(_tile_ends(values, start, end), warp, group, knots)[1] * scale
+            count, tile_peak, shared = _find_near(
+                ends, log_weights, weights_at, means, means_at, LIKELIHOOD_BITS, near, near_slots
+            )
+            logs = splat(0)
+            for at in range(start, end, LANES):
+                x, mask = _values(values, at, end)
+                z, y, slope = _warp(x, warp, group, knots)
+                scaled = y * scale
+                peak = splat(tile_peak) if shared else _own_peaks(scaled, near, count)
+                density, pull = splat(0), splat(0)
+                for index in range(count):
+                    distance = near[1, index] - scaled
+                    term = exp2(near[0, index] - peak - distance * distance)
+                    density += term
+                    pull += term * distance
+                logs += mask * (log2(density * slope) + peak)
+                share = mask / (density * slope)
+                score, per_slope = share * slope * pull * (2 * scale / LOG2_E), share * density
+                by_shift -= score * slope
+                by_offset += score
+                by_slope += score * z + per_slope
+                for knot in range(len(knots)):
+                    past = maximum(z - knots[knot], 0.0)
+                    by_shift -= where_less(0.0, past, per_slope * warp[group, WARP_TERMS + knot], 0.0)
+                    store(
+                        by_bend,
+                        knot * LANES,
+                        load(by_bend, knot * LANES) + past * (0.5 * past * score + per_slope),
+                    )
+            log_density += total(logs) if count else np.nan
+        out[chunk, 0] = log_density
+        out[chunk, 1], out[chunk, 2], out[chunk, 3] = total(by_shift), total(by_offset), total(by_slope)
+        for knot in range(len(knots)):
+            out[chunk, 1 + WARP_TERMS + knot] = total(load(by_bend, knot * LANES))
+
+
+@kernel
+def sweep(
+    values: np.ndarray,
+    chunks: np.ndarray,
+    knots: np.ndarray,
+    warp: np.ndarray,
+    log_weights: np.ndarray,
+    means: np.ndarray,
+    slots: int,
+    scale: float,
+    bits: float,
+    key: np.ndarray,
+    out: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """out[chunk, (size, Σ scaled residual), slot], and Σ scaled residual²; key = (seed, iteration, chain)."""
+    near, near_slots = np.empty((3, slots), np.float32), np.empty(slots, np.int64)
+    cumulative, sums = np.empty((slots, LANES), np.float32), np.empty((slots, 2, LANES), np.float32)
+    for chunk in range(len(chunks)):
+        first, stop, group = chunks[chunk, 0], chunks[chunk, 1], chunks[chunk, 2]
+        weights_at, means_at = chunks[chunk, 3] * slots, chunks[chunk, 4] * slots
+        sums[:] = 0
+        square_sum = splat(0)
+        for start in range(first, stop, TILE):
+            end = min(start + TILE, stop)
+            ends = _warp(_tile_ends(values, start, end), warp, group, knots)[1] * scale
+            count, tile_peak, shared = _find_near(
+                ends, log_weights, weights_at, means, means_at, bits, near, near_slots
+            )
+            for at in range(start, end, LANES):
+                x, unplaced = _values(values, at, end)
+                scaled = _warp(x, warp, group, knots)[1] * scale
+                uniform = uniforms(key[0], at, key[1], key[2], 0)
+                peak = splat(tile_peak) if shared else _own_peaks(scaled, near, count)
+                density = splat(0)
+                for index in range(count):
+                    distance = near[1, index] - scaled
+                    density += exp2(near[0, index] - peak - distance * distance)
+                    store(cumulative, index * LANES, density)
+                target, residual = uniform * density, splat(0)
+                for index in range(count):
+                    beyond = where_less(load(cumulative, index * LANES), target, unplaced, 0.0)
+                    here, unplaced = unplaced - beyond, beyond
+                    own = here * (scaled - near[1, index])
+                    residual += own
+                    to = near_slots[index] * 2 * LANES
+                    store(sums, to, load(sums, to) + here)
+                    store(sums, to + LANES, load(sums, to + LANES) + own)
+                square_sum += residual * residual
+        for slot in range(slots):
+            out[chunk, 0, slot] = total(load(sums, 2 * slot * LANES))
+            out[chunk, 1, slot] = total(load(sums, (2 * slot + 1) * LANES))
+        squares[chunk] = total(square_sum)
+
+
+@kernel
+def spread(
+    values: np.ndarray,
+    chunks: np.ndarray,
+    rows: np.ndarray,
+    knots: np.ndarray,
+    warp: np.ndarray,
+    origin: float,
+    spacing: float,
+    moments: np.ndarray,
+) -> None:
+    """Add to moments[row, point] the sums of t⁰..t⁵, t being a value's fraction past that grid point."""
+    places = np.empty(TILE + LANES, np.float32)
+    last_point = moments.shape[1] - 1
+    for chunk in range(len(chunks)):
+        first, stop, group, row = chunks[chunk, 0], chunks[chunk, 1], chunks[chunk, 2], rows[chunk]
+        for start in range(first, stop, TILE):
+            end = min(start + TILE, stop)
+            for at in range(start, end, LANES):
+                place = (_warp(load(values, at), warp, group, knots)[1] - origin) * (1 / spacing)
+                store(places, at - start, minimum(maximum(place, 0.0), last_point))
+            index = 0
+            while index < end - start:
+                point = int(places[index])
+                m0 = m1 = m2 = m3 = m4 = m5 = np.float32(0)
+                while index < end - start and (t := places[index] - np.float32(point)) < 1:
+                    square = t * t
+                    cube = square * t
+                    m0, m1, m2 = m0 + np.float32(1), m1 + t, m2 + square
+                    m3, m4, m5 = m3 + cube, m4 + square * square, m5 + square * cube
+                    index += 1
+                for power, moment in enumerate((m0, m1, m2, m3, m4, m5)):
+                    moments[row, point, power] += moment
+
+
+@kernel
+def add_rows(values: np.ndarray, targets: np.ndarray, out: np.ndarray) -> None:
+    """out[targets[i]] += values[i], in order."""
+    for row in range(len(values)):
+        target = targets[row]
+        for column in range(values.shape[1]):
+            out[target, column] += values[row, column]
+
+
+@kernel
+def moments_to_nodes(moments: np.ndarray) -> np.ndarray:
+    rows, points, powers = moments.shape
+    weights = np.zeros((rows, points), np.float32)
+    for row in range(rows):
+        for point in range(-GRID_NODES[0], points - GRID_NODES[-1]):
+            if moments[row, point, 0] > 0:
+                for node in range(powers):
+                    weight = 0.0
+                    for power in range(powers):
+                        weight += INTERPOLATION[node, power] * moments[row, point, power]
+                    weights[row, point + GRID_NODES[node]] += weight
+    return weights

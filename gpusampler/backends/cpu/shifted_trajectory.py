@@ -1,0 +1,262 @@
+"""One chain's Hamiltonian trajectory on the grid. `backends.shifted.Dynamics` states the Hamiltonian.
+
+Slots are padded to whole vectors; the padding is integrated too, but nothing reads it.
+"""
+
+import math
+
+import numpy as np
+
+from gpusampler.backends.cpu.simd import (
+    LANES,
+    Vec,
+    exp2,
+    inlined,
+    kernel,
+    lane_numbers,
+    load,
+    log2,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    where_less,
+)
+from gpusampler.backends.shifted import GRID_WINDOW
+
+LOG2_E, LN_2 = math.log2(math.e), math.log(2)
+SMALLEST_SIZE = np.float32(1e-9)  # a smaller cluster exerts no force; with the two below, rules out denormals
+LOWEST_BELL = -80.0
+LOWEST_DENSITY = 1e-20
+
+
+@inlined
+def _unfold(u: Vec) -> tuple[Vec, Vec, Vec, Vec]:
+    """g = softplus(u/2)², log g, ρ = dlog g/du and dlog ρ/du."""
+    half = 0.5 * u
+    small = exp2(maximum(minimum(half, 0.0 - half) * LOG2_E, -40.0))
+    ratio = where_less(small, 0.02, 1.0 - small * (0.5 - small * (1 / 3)), log2(1.0 + small) * LN_2 / small)
+    factor = where_less(
+        half, 0.0, small, 1.0
+    )  # softplus = factor · root, and the sigmoid = factor / (1 + small)
+    root = where_less(half, 0.0, ratio, half + small * ratio)
+    rho = 1.0 / (root * (1.0 + small))
+    softplus = factor * root
+    return (
+        softplus * softplus,
+        minimum(u, 0.0) + log2(root) * (2 * LN_2),
+        rho,
+        0.5 * (1.0 - rho * (softplus + 1.0)),
+    )
+
+
+@inlined
+def _add(array: np.ndarray, at: int, value: Vec) -> None:
+    store(array, at, load(array, at) + value)
+
+
+@kernel
+def _drift(position: np.ndarray, momentum: np.ndarray, time: float, floor: float) -> None:
+    for at in range(0, position.size, LANES):
+        speed = load(momentum, at)
+        moved = load(position, at) + time * speed
+        store(momentum, at, where_less(moved, floor, 0.0 - speed, speed))
+        store(position, at, where_less(moved, floor, 2 * floor - moved, moved))
+
+
+@kernel
+def _glide(
+    location: np.ndarray,
+    momentum: np.ndarray,
+    information: np.ndarray,
+    runners: np.ndarray,
+    time: float,
+    by_runners: np.ndarray,
+) -> None:
+    """Move the locations, and add the impulse that their mass passes on, per runner in the cluster."""
+    slots = len(runners)
+    for dimension in range(len(information)):
+        for slot in range(0, slots, LANES):
+            at = dimension * slots + slot
+            mobility = 1.0 / (1.0 + (load(runners, slot) + 1.0) * information[dimension])
+            speed = load(momentum, at) * mobility
+            _add(location, at, time * speed)
+            _add(by_runners, slot, (speed * speed - mobility) * (0.5 * time * information[dimension]))
+
+
+@inlined
+def _bell(bells: np.ndarray, at: int, distance: Vec) -> None:
+    store(bells, at, exp2(maximum(distance * distance * (-0.5 * LOG2_E), LOWEST_BELL)))
+
+
+@kernel
+def _grid_forces(
+    data: np.ndarray,
+    row_weights: np.ndarray,
+    first_row: int,
+    stop_row: int,
+    sizes: np.ndarray,
+    places: np.ndarray,
+    atoms: int,
+    per_point: float,
+    windows: np.ndarray,
+    bells: np.ndarray,
+    ratios: np.ndarray,
+    by_size: np.ndarray,
+    by_mean: np.ndarray,
+) -> float:
+    """Derivatives of the log-likelihood of rows that share their means; `places` are these in grid points.
+
+    Adds those by size, and sets those by mean/σ. Gives the expected sum of squared standard residuals.
+    """
+    points, stride = data.shape[1], lane_numbers() * per_point
+    leap = LANES * per_point
+    for atom in range(atoms):
+        nearest = places[atom] - (GRID_WINDOW - LANES) // 2
+        windows[atom] = int(min(nearest, points - GRID_WINDOW)) // LANES * LANES if nearest > 0 else 0
+        distance = stride + (windows[atom] - places[atom]) * per_point
+        for part in range(GRID_WINDOW // LANES):
+            _bell(bells, atom * GRID_WINDOW + part * LANES, distance + part * leap)
+    for row in range(first_row, stop_row):
+        group, start = row_weights[row], (row - first_row) * points
+        for at in range(start, start + points, LANES):
+            store(ratios, at, splat(LOWEST_DENSITY))
+        for atom in range(atoms):
+            size, at = sizes[group, atom], start + windows[atom]
+            if size > SMALLEST_SIZE:
+                for part in range(0, GRID_WINDOW, LANES):
+                    _add(ratios, at + part, size * load(bells, atom * GRID_WINDOW + part))
+        for point in range(0, points, LANES):
+            store(ratios, start + point, load(data, row * points + point) / load(ratios, start + point))
+    squares = splat(0)
+    for atom in range(atoms):
+        at = atom * GRID_WINDOW
+        b0, b1, b2, b3 = load(bells, at), load(bells, at + 16), load(bells, at + 32), load(bells, at + 48)
+        s0, s1, s2, s3 = splat(0), splat(0), splat(0), splat(0)
+        for row in range(first_row, stop_row):
+            group, at = row_weights[row], (row - first_row) * points + windows[atom]
+            size = sizes[group, atom]
+            if size > SMALLEST_SIZE:
+                q0, q1 = b0 * load(ratios, at), b1 * load(ratios, at + 16)
+                q2, q3 = b2 * load(ratios, at + 32), b3 * load(ratios, at + 48)
+                by_size[group, atom] += total((q0 + q1) + (q2 + q3))
+                s0, s1, s2, s3 = s0 + size * q0, s1 + size * q1, s2 + size * q2, s3 + size * q3
+        d0 = stride + (windows[atom] - places[atom]) * per_point
+        d1, d2, d3 = d0 + leap, d0 + 2 * leap, d0 + 3 * leap
+        s0, s1, s2, s3 = s0 * d0, s1 * d1, s2 * d2, s3 * d3
+        by_mean[atom] = total((s0 + s1) + (s2 + s3))
+        squares += (s0 * d0 + s1 * d1) + (s2 * d2 + s3 * d3)
+    return total(squares)
+
+
+@kernel
+def _kick_shapes(
+    shape: np.ndarray,
+    momentum: np.ndarray,
+    log_sizes: np.ndarray,
+    atoms: int,
+    groups: int,
+    alpha_prior: np.ndarray,
+    time: float,
+    shapes: np.ndarray,
+) -> None:
+    """Kick v, given Σ_r log g and alpha_prior = (rest, rate, power), and leave a in `shapes`."""
+    alpha = splat(0)
+    for slot in range(0, len(shape), LANES):
+        store(shapes, slot, _unfold(load(shape, slot))[0])
+        alpha += where_less(lane_numbers(), atoms - slot, load(shapes, slot), 0.0)
+    by_alpha = alpha_prior[2] / (alpha_prior[0] + total(alpha)) - alpha_prior[1]
+    for slot in range(0, len(shape), LANES):
+        a, _, rho, by_jacobian = _unfold(load(shape, slot))
+        far = a + 2.5  # ψ(a + 1) by two steps of the recurrence and the asymptotic series, within 2e-4
+        digamma = log2(far) * LN_2 + 1.0 / (24.0 * far * far) - (2.0 * a + 3.0) / ((a + 1.0) * (a + 2.0))
+        by_log_shape = groups + a * (load(log_sizes, slot) - groups * digamma + by_alpha)
+        _add(momentum, slot, time * (by_log_shape * rho + by_jacobian))
+
+
+@kernel
+def trajectory(
+    data: np.ndarray,
+    row_weights: np.ndarray,
+    means_start: np.ndarray,
+    basis: np.ndarray,
+    centre: float,
+    spacing: float,
+    size: np.ndarray,
+    shape: np.ndarray,
+    location: np.ndarray,
+    log_sigma: np.ndarray,
+    information: np.ndarray,
+    atoms: int,
+    field_size: int,
+    sigma_prior: np.ndarray,
+    alpha_prior: np.ndarray,
+    hierarchical: bool,
+    floor: float,
+    step_size: float,
+    steps: int,
+) -> None:
+    """Advance size, shape, location and log_sigma in place; each stacks (position, momentum).
+
+    Rows means_start[m] to means_start[m + 1] share their means, which are centre + basis[m] @ location
+    in grid points.
+    """
+    u, u_momentum, v, v_momentum = size[0], size[1], shape[0], shape[1]
+    where, where_momentum = location[0], location[1]
+    groups, slots = u.shape
+    sizes, rhos, by_jacobian, by_size = np.zeros((4, groups, slots), np.float32)
+    runners, log_sizes, shapes, by_runners, places, by_mean = np.zeros((6, slots), np.float32)
+    windows, bells = np.empty(slots, np.int64), np.empty(slots * GRID_WINDOW, np.float32)
+    ratios = np.empty(data.size, np.float32)
+    for step in range(steps + 1):
+        time = step_size / 2 if step in (0, steps) else step_size
+        _drift(u, u_momentum, time, -np.inf if hierarchical else floor)
+        if hierarchical:
+            _drift(v, v_momentum, time / groups, floor)
+        log_sigma[0] += time * log_sigma[1] / (2 * field_size)
+        if step == steps:
+            break
+
+        for slot in range(0, slots, LANES):
+            size_sum, log_sum = splat(0), splat(0)
+            for at in range(slot, groups * slots, slots):
+                g, log_g, rho, jacobian = _unfold(load(u, at))
+                store(sizes, at, g)
+                store(rhos, at, rho)
+                store(by_jacobian, at, jacobian)
+                store(by_size, at, splat(-1))
+                size_sum, log_sum = size_sum + g, log_sum + log_g
+            store(runners, slot, size_sum)
+            store(log_sizes, slot, log_sum)
+            store(by_runners, slot, splat(0))
+        _glide(where, where_momentum, information, runners, step_size / 2, by_runners)
+
+        per_point, squares = spacing * math.exp(-log_sigma[0]), 0.0
+        for means in range(len(basis)):
+            for slot in range(0, slots, LANES):
+                place = splat(centre)
+                for dimension in range(basis.shape[1]):
+                    place += basis[means, dimension] * load(where, dimension * slots + slot)
+                store(places, slot, place)
+            squares += _grid_forces(
+                data, row_weights, means_start[means], means_start[means + 1], sizes, places, atoms,
+                per_point, windows, bells, ratios, by_size, by_mean,
+            )  # fmt: skip
+            for slot in range(0, slots, LANES):
+                impulse = load(by_mean, slot) * (step_size * per_point)
+                for dimension in range(basis.shape[1]):
+                    _add(where_momentum, dimension * slots + slot, basis[means, dimension] * impulse)
+        for at in range(0, where.size, LANES):
+            _add(where_momentum, at, -step_size * load(where, at))
+        by_prior = 2 * sigma_prior[1] * (per_point / spacing) ** 2 - 2 * sigma_prior[0]
+        log_sigma[1] += step_size * (squares - field_size + by_prior)
+        if hierarchical:
+            _kick_shapes(v, v_momentum, log_sizes, atoms, groups, alpha_prior, step_size, shapes)
+
+        _glide(where, where_momentum, information, runners, step_size / 2, by_runners)
+        for slot in range(0, slots, LANES):
+            for at in range(slot, groups * slots, slots):
+                by_g = step_size * load(by_size, at) + load(by_runners, slot)
+                by_log_g = load(sizes, at) * by_g + step_size * load(shapes, slot)
+                _add(u_momentum, at, by_log_g * load(rhos, at) + step_size * load(by_jacobian, at))
