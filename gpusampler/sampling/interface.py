@@ -27,12 +27,20 @@ class Variable:
 
     A dimension without coordinates, such as "cluster", may differ in length from draw to draw; the trace
     pads it with NaN. Entries that are the same in every draw, or NaN in every draw, are not judged.
+
+    A bulky STORED variable may be kept only at draws 0, `every`, 2 `every`, ..., in the group `snapshots`.
+    A model's snapshots all have the same `every`.
     """
 
     role: Role
     dims: tuple[str, ...] = ()
     description: str = ""
     dtype: str = "float64"
+    every: int = 1
+
+    def rows(self, draws: int) -> int:
+        """How many of the first `draws` draws keep this variable."""
+        return -(-draws // self.every)
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,9 @@ class Sampler(Protocol):
     """A model's moves on one back end.
 
     The state is a flat dict of numeric arrays, tuning included. It is all that a checkpoint holds, so a
-    step depends on its arguments alone. Batches run in threads, each with a sampler of its own.
+    step depends on its arguments alone. Arrays may change length from step to step, and hold no NaN or +inf.
+    One with a value for each chain has the chains on its first axis.
+    Batches run in threads, each with a sampler of its own.
     """
 
     def start(self, tick: Tick) -> Arrays:

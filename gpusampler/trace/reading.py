@@ -1,6 +1,7 @@
 """A fit as an xarray DataTree, and what analyses take from it."""
 
 import json
+import math
 import warnings
 from os import PathLike
 from typing import Any, TypeVar
@@ -13,6 +14,9 @@ from gpusampler.errors import InputError
 from gpusampler.models.catalog import provider
 from gpusampler.sampling.interface import Arrays
 from gpusampler.settings import Settings
+from gpusampler.trace import layout
+from gpusampler.trace.file import Trace, open_trace, refusing_damage
+from gpusampler.trace.records import attributes
 
 Fit = str | PathLike[str] | xr.DataTree
 Table = TypeVar("Table", pd.DataFrame, pd.Series)
@@ -25,11 +29,34 @@ class UnconvergedWarning(UserWarning):
 def open_fit(fit: Fit, *, max_draws: int | None = None) -> xr.DataTree:
     """The committed draws of a trace, in memory. The file may be in the middle of a run.
 
-    `max_draws` thins each chain evenly to that many draws.
+    `max_draws` thins each chain evenly to at most that many draws.
     """
     if isinstance(fit, xr.DataTree):
+        if "gpusampler_format" not in fit.attrs:
+            raise InputError("this DataTree is not a gpusampler fit")
+        if fit.attrs["status"] == "running" and layout.CHECKPOINT in fit:
+            raise InputError("this DataTree may hold uncommitted draws: pass the trace's path instead")
         return fit
-    return xr.open_datatree(fit).load()
+    with open_trace(fit) as trace, refusing_damage(fit):
+        return to_tree(trace, max_draws)
+
+
+def to_tree(trace: Trace, max_draws: int | None = None) -> xr.DataTree:
+    header, draws = trace.header, trace.progress.draws
+    inputs = {name: (layout.input_dims(name, values), values) for name, values in trace.inputs().items()}
+    groups = {"/": xr.Dataset(attrs=attributes(header, trace.progress)), layout.INPUTS: xr.Dataset(inputs)}
+    arrays: dict[str, dict[str, xr.DataArray]] = {"posterior": {}, "sample_stats": {}}
+    for name, variable in header.variables.items():
+        step = max(1, math.ceil(variable.rows(draws) / (max_draws or math.inf)))
+        coords = layout.coords_of(header, variable, draws)
+        coords["draw"] = coords["draw"][::step]
+        arrays.setdefault(layout.group_of(variable), {})[name] = xr.DataArray(
+            trace.draws(name, step),
+            coords,
+            ("chain", "draw", *variable.dims),
+            attrs=layout.describe(variable),
+        )
+    return xr.DataTree.from_dict(groups | {name: xr.Dataset(group) for name, group in arrays.items()})
 
 
 def settings_of(fit: xr.DataTree) -> Settings:
@@ -62,9 +89,9 @@ def require_model(fit: xr.DataTree, models: tuple[str, ...], purpose: str) -> No
         raise InputError(f"{purpose} needs a fit of {' or '.join(models)}, and this is {fit.attrs['model']}")
 
 
-def sample_draws(fit: xr.DataTree, count: int | None = None) -> xr.Dataset:
+def sample_draws(fit: xr.DataTree, count: int | None = None, group: str = "posterior") -> xr.Dataset:
     """At most `count` draws, spread evenly over the chains, along a leading dimension "sample"."""
-    posterior = fit["posterior"].to_dataset()
+    posterior = fit[group].to_dataset()
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     if draws == 0:
         raise InputError("the fit has no draws yet, as it is still in warm-up: let it run, or resume it")
@@ -82,7 +109,7 @@ def caveat(fit: xr.DataTree) -> str | None:
 
 
 def mark_convergence(table: Table, fit: xr.DataTree) -> Table:
-    """Set `attrs["converged"]`. For an unconverged fit, also warn and add a column `fit_converged` of False."""
+    """Set `attrs["converged"]`. If it is false, also warn and add the column `fit_converged`."""
     if message := caveat(fit):
         warnings.warn(message, UnconvergedWarning, stacklevel=3)
         if isinstance(table, pd.DataFrame):

@@ -1,0 +1,143 @@
+"""`fit` and `resume`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from gpusampler.cli.app import UNFINISHED, FitFile, app, note
+from gpusampler.cli.reading import ColumnOption, parse_columns
+from gpusampler.errors import InputError
+from gpusampler.models.catalog import PROVIDERS
+from gpusampler.settings import Settings
+
+_MODEL, _RUN = "Model", "Running"
+
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where kernels run.", rich_help_panel=_RUN)]
+Draws = Annotated[int | None, Option(help="Make exactly this many draws a chain.", rich_help_panel=_RUN)]
+MaxTime = Annotated[
+    float | None, Option(metavar="SECONDS", help="Save and stop after this long.", rich_help_panel=_RUN)
+]
+Threads = Annotated[int | None, Option(help="CPU threads; by default, all allowed.", rich_help_panel=_RUN)]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.", rich_help_panel=_RUN)
+]
+
+
+def _of_model(help: str, metavar: str | None = None) -> Any:
+    return Option(help=help, metavar=metavar, rich_help_panel=_MODEL)
+
+
+def _of_run(help: str, *names: str) -> Any:
+    return Option(*names, help=help, rich_help_panel=_RUN)
+
+
+@app.command()
+def fit(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Results or GPS files, or patterns.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FIT.h5", help="The trace to write.")],
+    column: ColumnOption = None,
+    model: Annotated[str, _of_model(f"One of {', '.join(PROVIDERS)}.", "NAME")] = Settings.model,
+    prior: Annotated[list[str] | None, _of_model("Set a prior. Repeatable.", "NAME=VALUE")] = None,
+    weights: Annotated[
+        str | None, _of_model("One set of cluster weights, or one a race.", "one|race")
+    ] = None,
+    covariate: Annotated[str | None, _of_model("A numeric column in the place of age.", "COLUMN")] = None,
+    group: Annotated[str | None, _of_model("A column of labels in the place of sex.", "COLUMN")] = None,
+    option: Annotated[list[str] | None, _of_model("Set a model's option. Repeatable.", "NAME=VALUE")] = None,
+    holdout: Annotated[float, _of_model("Keep this share back for `score`.", "SHARE")] = 0.0,
+    fold: Annotated[int, _of_model("Which of the disjoint hold-out sets, from 0.")] = 0,
+    device: Device = "auto",
+    chains: Annotated[int | None, _of_run("By default 4 on a CPU and 16 on a GPU.")] = None,
+    seed: Annotated[int, _of_run("The same seed gives the same draws.")] = Settings.seed,
+    draws: Draws = None,
+    max_time: MaxTime = None,
+    warmup: Annotated[int | None, _of_run("Tuning iterations; by default, the model's own.")] = None,
+    sampler: Annotated[str, _of_run("full, or gibbs for the plain baseline.")] = Settings.sampler,
+    chains_per_launch: Annotated[int | None, _of_run("Chains that share kernel launches.")] = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+    resume: Annotated[bool, _of_run("Continue the trace if it exists.", "--resume")] = False,
+    force: Annotated[bool, _of_run("Replace the trace if it exists.", "--force")] = False,
+) -> None:
+    """Fit a model, until it converges unless --draws is given."""
+    named = [f"{field}={name}" for field, name in (("covariate", covariate), ("group", group)) if name]
+    columns = parse_columns([*(column or ()), *named])
+    priors = _parse_pairs("--prior", prior or [])
+    options = _parse_pairs("--option", [*(option or ()), *([f"weights={weights}"] if weights else ())])
+
+    from gpusampler.fitting import fitted, resources
+    from gpusampler.sampling.display import Display
+    from gpusampler.sampling.request import Request
+
+    request = Request(
+        model=model,
+        seed=seed,
+        chains=chains,
+        chains_per_launch=chains_per_launch,
+        warmup=warmup,
+        sampler=sampler,
+        holdout=holdout,
+        fold=fold,
+        priors=priors,
+        options=options,
+    )
+    with (
+        resources(device, threads, max_time, scheduler, Display()) as (backend, controls),
+        fitted(
+            files, output, request, columns, draws, backend, controls, resume=resume, force=force
+        ) as trace,
+    ):
+        status = trace.progress.status
+    _conclude(output, status)
+
+
+@app.command()
+def resume(
+    fit: FitFile,
+    draws: Annotated[int | None, _of_run("Extend the run to this many draws a chain in all.")] = None,
+    until_converged: Annotated[
+        bool, _of_run("Extend the run until it converges.", "--until-converged")
+    ] = False,
+    device: Device = "auto",
+    max_time: MaxTime = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Continue a run to its target, or extend it."""
+    from gpusampler.fitting import resources, resume_trace
+    from gpusampler.sampling.display import Display
+
+    with resources(device, threads, max_time, scheduler, Display()) as (backend, controls):
+        progress = resume_trace(fit, draws, until_converged, backend, controls)
+    _conclude(fit, progress.status)
+
+
+def _conclude(path: Path, status: str) -> None:
+    if status != "converged":
+        note(f"To go on: gpusampler resume {path}" + " --until-converged" * (status == "finished"))
+        raise typer.Exit(UNFINISHED)
+
+
+def _parse_pairs(flag: str, pairs: list[str]) -> dict[str, Any]:
+    """NAME=VALUE, where VALUE is a number, true or false, a JSON list, or else text."""
+    parsed: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, text = (part.strip() for part in pair.partition("="))
+        if not (name and equals):
+            raise InputError(f"{flag} takes NAME=VALUE, not {pair!r}")
+        if name in parsed:
+            raise InputError(f"{flag} gives {name} twice")
+        parsed[name] = _parse_value(text)
+    return parsed
+
+
+def _parse_value(text: str) -> Any:
+    for parse in (json.loads, float):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return text

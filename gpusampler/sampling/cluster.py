@@ -1,0 +1,122 @@
+"""One fit's batches of chains, spread over Dask workers."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from gpusampler.backends.select import select_backend
+from gpusampler.errors import InputError, SamplingError
+from gpusampler.sampling.batches import Batch, Leg, batches_of
+from gpusampler.sampling.interface import Arrays
+from gpusampler.sampling.launch import build_model
+from gpusampler.sampling.loop import POLL_SECONDS, Advancing
+from gpusampler.settings import Settings
+
+try:
+    import distributed
+except ModuleNotFoundError as error:
+    raise InputError("this needs Dask: install gpusampler with its `dask` extra") from error
+
+CONNECT_SECONDS = 10
+
+_resident: dict[str, dict[range, Batch]] = {}  # on a worker: the batches that it has run, by fit
+
+
+@contextmanager
+def connected(scheduler: "str | distributed.Client") -> Iterator[distributed.Client]:
+    """A client for an address. A client that is given stays open."""
+    if isinstance(scheduler, distributed.Client):
+        yield scheduler
+        return
+    try:
+        client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
+    with client:
+        yield client
+
+
+@dataclass(frozen=True)
+class _Task:
+    """All that a worker needs, besides the inputs, to run any batch of a fit."""
+
+    fit: str
+    settings: Settings
+    warmup: int
+    device: str
+
+
+class Workers:
+    """A cluster in the place of a back end. All workers use the device that the first one chooses."""
+
+    def __init__(self, client: distributed.Client, device: str) -> None:
+        self._client = client
+        self.name, reason = client.submit(_choose_device, device, pure=False).result()
+        self.reason = f"on Dask workers: {reason}"
+
+    @contextmanager
+    def batches(self, inputs: Arrays, settings: Settings, warmup: int) -> Iterator[list[Advancing]]:
+        task = _Task(uuid.uuid4().hex, settings, warmup, self.name)
+        # Submitted, not scattered, so that the scheduler can supply them again when a worker dies.
+        shared = self._client.submit(dict, inputs, key=f"inputs-{task.fit}")
+        try:
+            yield [
+                _RemoteBatch(self._client, task, shared, chains, position)
+                for position, chains in enumerate(batches_of(settings))
+            ]
+        finally:
+            with suppress(OSError):
+                self._client.run(_forget, task.fit, on_error="ignore")
+
+
+@dataclass(frozen=True)
+class _RemoteBatch:
+    """The state travels with every leg, so a dead worker takes nothing with it."""
+
+    client: distributed.Client
+    task: _Task
+    inputs: distributed.Future
+    chains: range
+    position: int
+
+    def advance(self, state: Arrays, iterations: range, pause: Callable[[], None]) -> Leg:
+        pause()
+        try:
+            # Keeping a batch on one worker spreads the load, and keeps the data on that worker's GPU.
+            workers = sorted(self.client.nthreads())
+            home = [workers[self.position % len(workers)]] if workers else None
+            arguments = (self.task, self.inputs, self.chains, Leg(state, {}), iterations)
+            future = self.client.submit(
+                _advance, *arguments, pure=False, workers=home, allow_other_workers=bool(home)
+            )
+            while True:
+                with suppress(TimeoutError):
+                    return future.result(10 * POLL_SECONDS)
+                pause()
+        except (distributed.KilledWorker, distributed.CancelledError, OSError) as error:
+            pause()
+            raise SamplingError(f"the Dask cluster failed: {error}") from error
+
+
+def _choose_device(device: str) -> tuple[str, str]:
+    backend, reason = select_backend(device)
+    return backend.name, reason
+
+
+def _advance(task: _Task, inputs: Any, chains: range, previous: Leg, iterations: range) -> Leg:
+    batches = _resident.setdefault(task.fit, {})
+    if chains not in batches:
+        backend, _ = select_backend(task.device)
+        batches[chains] = Batch(
+            build_model(inputs, task.settings), backend, task.settings, chains, task.warmup
+        )
+        threadpool_limits(1)  # for good: undoing it would reach the worker's other threads
+    return batches[chains].advance(previous.state, iterations)
+
+
+def _forget(fit: str) -> None:
+    _resident.pop(fit, None)

@@ -1,0 +1,83 @@
+"""What a user asks of `fit`: checked, and turned into settings."""
+
+import json
+import math
+import operator
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from numbers import Real
+from typing import Any
+
+from gpusampler.errors import InputError
+from gpusampler.settings import Settings
+
+MAX_CHAINS = 4096
+SAMPLERS = ("full", "gibbs")
+_DEFAULT_CHAINS = {"cpu": 4, "cuda": 16}
+_DEFAULT_LAUNCH = {"cpu": 1, "cuda": 64}
+
+
+def whole_number(name: str, value: Any, low: int, high: int = 10**9) -> int | None:
+    """A checked integer option. None passes."""
+    if value is None:
+        return None
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not low <= value <= high:
+        raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}")
+    return operator.index(value)
+
+
+def real_number(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    return float(value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Settings as given. None leaves the choice to the back end, or to the run that is being resumed."""
+
+    model: str = Settings.model
+    seed: int = Settings.seed
+    chains: int | None = None
+    chains_per_launch: int | None = None
+    warmup: int | None = None
+    sampler: str = Settings.sampler
+    holdout: float = Settings.holdout
+    fold: int = Settings.fold
+    priors: Mapping[str, float] | None = None
+    options: Mapping[str, Any] | None = None
+
+    def settings(self, device: str, stored: Settings | None = None) -> Settings:
+        chains = whole_number("chains", self.chains, 1, MAX_CHAINS)
+        chains = chains or (stored.chains if stored else _DEFAULT_CHAINS[device])
+        launch = whole_number("chains per launch", self.chains_per_launch, 1, MAX_CHAINS)
+        launch = launch or (stored.chains_per_launch if stored else _DEFAULT_LAUNCH[device])
+        if self.sampler not in SAMPLERS:
+            raise InputError(f"unknown sampler {self.sampler!r}: choose from {', '.join(SAMPLERS)}")
+        holdout, fold = real_number("holdout", self.holdout), whole_number("fold", self.fold, 0) or 0
+        if not 0 <= holdout < 1:
+            raise InputError(f"holdout must be a share of at least 0 and below 1, not {holdout:g}")
+        if fold and not 0 < (fold + 1) * holdout <= 1 + 1e-9:
+            raise InputError(f"there is no fold {fold} with a holdout of {holdout:g}: folds count from 0")
+        try:
+            options = json.loads(json.dumps(dict(self.options or {})))
+        except TypeError as error:
+            raise InputError(f"options must be numbers, text or lists of them: {error}") from error
+        return Settings(
+            model=self.model,
+            seed=whole_number("seed", self.seed, 0, 2**63 - 1) or 0,
+            chains=chains,
+            chains_per_launch=min(launch, chains),
+            warmup=whole_number("warmup", self.warmup, 0),
+            sampler=self.sampler,
+            holdout=holdout,
+            fold=fold,
+            priors={name: real_number(f"prior {name}", x) for name, x in (self.priors or {}).items()},
+            options=options,
+        )
+
+
+def differences(stored: Settings, wanted: Settings) -> list[str]:
+    old, new = asdict(stored), asdict(wanted)
+    names = [field.name for field in fields(Settings) if old[field.name] != new[field.name]]
+    return [f"{name} is {new[name]} and was {old[name]}" for name in names]

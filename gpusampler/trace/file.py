@@ -1,0 +1,142 @@
+"""Reading a trace file, even while it is being written."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from typing import IO
+
+import h5py
+import numpy as np
+
+from gpusampler.errors import InputError
+from gpusampler.sampling.interface import Arrays, Role, Variable
+from gpusampler.settings import Settings
+from gpusampler.trace import layout
+from gpusampler.trace.records import FORMAT_VERSION, Header, Progress, decode_states
+
+
+class Trace:
+    """An open trace, as of one commit. Draws beyond `progress.draws` in its datasets are not committed."""
+
+    def __init__(self, file: h5py.File, header: Header, progress: Progress, commits: int) -> None:
+        self.file, self.header, self.progress, self.commits = file, header, progress, commits
+        self.datasets = {
+            name: file[layout.group_of(variable)][name] for name, variable in header.variables.items()
+        }
+
+    def inputs(self) -> Arrays:
+        datasets = self.file[layout.INPUTS].items()
+        return {
+            name: layout.load(dataset) for name, dataset in datasets if not layout.is_bare_dimension(dataset)
+        }
+
+    def draws(self, name: str, step: int = 1) -> np.ndarray:
+        """A variable's committed draws."""
+        shape = layout.trailing_shape(self.header, name, self.progress.widths)
+        rows = slice(0, self.header.variables[name].rows(self.progress.draws), step)
+        selection = (slice(None), rows, *map(slice, shape))
+        return layout.load(self.datasets[name], selection)
+
+    def state_bytes(self) -> bytes:
+        """The sampler's encoded state. Only the holder of the writer's lock can rely on it."""
+        checkpoint, slot = self.file[layout.CHECKPOINT], self.commits % 2
+        return checkpoint["state"][slot, : checkpoint["state_bytes"][slot]].tobytes()
+
+    def states(self) -> list[Arrays]:
+        settings = self.header.settings
+        return decode_states(self.state_bytes(), -(-settings.chains // settings.chains_per_launch))
+
+
+@contextmanager
+def refusing_damage(path: str | PathLike[str]) -> Iterator[None]:
+    """Turn whatever a malformed file raises into an InputError."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (
+        OSError,
+        LookupError,
+        ValueError,
+        TypeError,
+        RuntimeError,
+        OverflowError,
+        zipfile.BadZipFile,
+    ) as error:
+        cause = "cut off, as by an unfinished copy" if "truncated" in str(error) else f"damaged ({error})"
+        raise InputError(f"{path} is {cause}") from error
+
+
+@contextmanager
+def open_trace(path: str | PathLike[str]) -> Iterator[Trace]:
+    """Open for reading. HDF5 is given a Python file, so it takes no lock that could stop a run."""
+    try:
+        stream = open(path, "rb", buffering=0)  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    with stream:
+        if stream.read(8) != b"\x89HDF\r\n\x1a\n":
+            raise InputError(f"{path} is not a trace: `gpusampler fit` makes one")
+        with refusing_damage(path):
+            file = h5py.File(stream, "r")
+        with file:
+            with refusing_damage(path):
+                trace = _parse(file, stream, path)
+            yield trace
+
+
+def _parse(file: h5py.File, stream: IO[bytes], path: str | PathLike[str]) -> Trace:
+    version = file.attrs.get("gpusampler_format")
+    if version is None:
+        raise InputError(f"{path} is an HDF5 file, but not a gpusampler trace")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has trace format {version}, and this gpusampler reads format {FORMAT_VERSION}: upgrade it"
+        )
+    return Trace(file, _read_header(file), *_read_commit(file[layout.CHECKPOINT], stream))
+
+
+def _read_header(file: h5py.File) -> Header:
+    datasets = [item for group in layout.DRAW_GROUPS for item in file.get(group, {}).items()]
+    recorded = sorted(
+        (item for item in datasets if not item[1].is_scale), key=lambda x: x[1].attrs["position"]
+    )
+    variables = {
+        name: Variable(
+            Role(dataset.attrs["role"]),
+            tuple(axis[0].name.rpartition("/")[2] for axis in dataset.dims)[2:],
+            dataset.attrs["description"],
+            dataset.attrs.get("dtype", dataset.dtype.name),
+            int(dataset.attrs["every"]),
+        )
+        for name, dataset in recorded
+    }
+    coords = {
+        name: layout.load(dataset)
+        for name, dataset in datasets
+        if dataset.is_scale and name not in ("chain", "draw") and not layout.is_bare_dimension(dataset)
+    }
+    return Header(
+        settings=Settings(**json.loads(file.attrs["settings"])),
+        warmup=int(file.attrs["warmup"]),
+        reading=json.loads(file.attrs["reading"]),
+        coords=coords,
+        variables=variables,
+    )
+
+
+def _read_commit(checkpoint: h5py.Group, stream: IO[bytes]) -> tuple[Progress, int]:
+    """The latest commit, read past HDF5's caches, and again if the writer made another meanwhile."""
+
+    def read(name: str, start: int, size: int) -> bytes:
+        stream.seek(checkpoint[name].id.get_offset() + start)
+        return stream.read(size)
+
+    while True:
+        counter = read("commits", 0, 8)
+        commits = int(np.frombuffer(counter, checkpoint["commits"].dtype)[0])
+        record = read("progress", commits % 2 * layout.PROGRESS_BYTES, layout.PROGRESS_BYTES)
+        if read("commits", 0, 8) == counter:
+            return Progress(**json.loads(record)), commits

@@ -1,0 +1,136 @@
+"""Where a trace's bytes live: a locked file that is replaced atomically, or memory."""
+
+import io
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from gpusampler.errors import InputError
+
+RENAME_PATIENCE_SECONDS = 30.0
+
+
+class DiskStream(io.FileIO):
+    """Holds back a failed write until `sync`, because HDF5 cannot close a file after seeing one."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any, /) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        with self._deferring():
+            while rest and not self.failure:
+                rest = rest[self.write_some(rest) :]
+        return size
+
+    def write_some(self, data: memoryview) -> int:
+        return super().write(data)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        with self._deferring():
+            super().truncate(size)
+        return size or 0
+
+    def sync(self) -> None:
+        if self.failure:
+            raise self.failure
+        os.fsync(self.fileno())
+
+    @contextmanager
+    def _deferring(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.failure = error
+
+
+class MemoryStream(io.BytesIO):
+    def sync(self) -> None:
+        pass
+
+    def close(self) -> None:
+        """Keep the bytes, so that the stream can be opened again."""
+
+
+class Memory:
+    """Storage for a fit with no file."""
+
+    def open(self) -> MemoryStream:
+        return self._current
+
+    @contextmanager
+    def draft(self) -> Iterator[MemoryStream]:
+        self._draft = MemoryStream()
+        yield self._draft
+
+    def install_draft(self) -> None:
+        self._current = self._draft
+
+
+class Disk:
+    """A trace's path, whose lock is held."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._draft = path.with_name(f".{path.name}.draft")
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def open(self) -> DiskStream:
+        return DiskStream(self.path, "r+")
+
+    @contextmanager
+    def draft(self) -> Iterator[DiskStream]:
+        """An empty file that `install_draft` will put in the trace's place."""
+        self.discard_draft()
+        with DiskStream(self._draft, "x+") as stream:
+            with suppress(OSError):  # there may be no trace yet, and some file systems have no modes
+                shutil.copymode(self.path, self._draft)
+            try:
+                yield stream
+            finally:
+                stream.sync()
+
+    def install_draft(self) -> None:
+        deadline = time.monotonic() + RENAME_PATIENCE_SECONDS
+        while True:
+            try:
+                return os.replace(self._draft, self.path)
+            except PermissionError:  # Windows refuses while a reader has the trace open
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    def discard_draft(self) -> None:
+        self._draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: str | PathLike[str]) -> Iterator[Disk]:
+    """Become the trace's only writer. The system releases the lock if the process dies."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {path}: it is not a regular file")
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {Path(path).parent}")
+    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another run is writing {path}") from None
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    disk = Disk(target)
+    try:
+        yield disk
+    finally:
+        disk.discard_draft()
+        lock.release()
