@@ -243,7 +243,8 @@ def spread(
             while index < end - start:
                 point = int(places[index])
                 m0 = m1 = m2 = m3 = m4 = m5 = np.float32(0)
-                while index < end - start and (t := places[index] - np.float32(point)) < 1:
+                while index < end - start and places[index] < np.float32(point + 1):
+                    t = places[index] - np.float32(point)
                     square = t * t
                     cube = square * t
                     m0, m1, m2 = m0 + np.float32(1), m1 + t, m2 + square

@@ -205,8 +205,9 @@ def trajectory(
     u, u_momentum, v, v_momentum = size[0], size[1], shape[0], shape[1]
     where, where_momentum = location[0], location[1]
     groups, slots = u.shape
-    sizes, rhos, by_jacobian, by_size = np.zeros((4, groups, slots), np.float32)
-    runners, log_sizes, shapes, by_runners, places, by_mean = np.zeros((6, slots), np.float32)
+    sizes, rhos, by_jacobian, by_size = np.zeros_like(u), np.zeros_like(u), np.zeros_like(u), np.zeros_like(u)
+    runners, log_sizes, shapes = np.zeros_like(v), np.zeros_like(v), np.zeros_like(v)
+    by_runners, places, by_mean = np.zeros_like(v), np.zeros_like(v), np.zeros_like(v)
     windows, bells = np.empty(slots, np.int64), np.empty(slots * GRID_WINDOW, np.float32)
     ratios = np.empty(data.size, np.float32)
     for step in range(steps + 1):

@@ -1,0 +1,83 @@
+"""What each named finishing-time model is made of, and its priors."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Literal
+
+from gpusampler.errors import InputError
+from gpusampler.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Priors:
+    """In hours of a marathon, whatever the distance. The defaults are those of Pradier et al. (2016)."""
+
+    mu_mean: float = 5.0
+    mu_variance: float = 1.0
+    sigma_shape: float = 1.0
+    sigma_scale: float = 1.0
+    theta_variance: float = 0.05
+    nu: float = 10.0
+    kappa: float = 1e-6
+    delta_variance: float = 0.05
+    omega_ratio: float = 0.5
+    alpha_shape: float = 1.0
+    alpha_rate: float = 10.0
+    gamma_shape: float = 1.0
+    gamma_rate: float = 10.0
+    scale_variance: float = 0.01
+    bend_variance: float = 0.01
+    course_share: float = 0.4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Form:
+    curves: Literal["none", "by sex", "interaction", "stretch"] = "by sex"
+    weights: Literal["one", "race", "group"] = "one"
+    cluster_curves: bool = False
+    priors: Priors = Priors()
+
+
+FORMS = {
+    "addp": Form(),
+    "h-addp": Form(weights="race"),
+    "interaction": Form(curves="interaction"),
+    "cluster-shifts": Form(cluster_curves=True),
+    "gaussian-hdp": Form(curves="none", weights="group"),
+    "fair": Form(curves="stretch", weights="race", priors=Priors(mu_mean=4.25, mu_variance=2.25, kappa=1e-4)),
+}
+CHOICE_OF_WEIGHTS = ("interaction", "cluster-shifts")
+
+
+def form_of(settings: Settings) -> Form:
+    """The named model with the user's options and priors."""
+    form = FORMS[settings.model]
+    for name, value in settings.options.items():
+        if name != "weights":
+            raise InputError(f"model {settings.model} has no option {name!r}")
+        if value not in ("one", "race"):
+            raise InputError(f"--weights must be one or race, not {value!r}")
+        if value != form.weights and settings.model not in CHOICE_OF_WEIGHTS:
+            raise InputError(
+                f"--weights {value} is for {' and '.join(CHOICE_OF_WEIGHTS)}, not {settings.model}"
+            )
+        form = replace(form, weights=value)
+    known = _prior_names(form)
+    for name, value in settings.priors.items():
+        if name not in known:
+            raise InputError(f"model {settings.model} has no prior {name!r}: choose from {', '.join(known)}")
+        if not 0 < value < (1 if name == "course_share" else math.inf):
+            allowed = "between 0 and 1" if name == "course_share" else "positive and finite"
+            raise InputError(f"prior {name} must be {allowed}, not {value:g}")
+    return replace(form, priors=replace(form.priors, **settings.priors))
+
+
+def _prior_names(form: Form) -> list[str]:
+    applies = {
+        ("theta_variance", "nu", "kappa"): form.curves != "none",
+        ("delta_variance", "omega_ratio"): form.curves in ("interaction", "stretch"),
+        ("gamma_shape", "gamma_rate"): form.weights != "one",
+        ("scale_variance", "bend_variance", "course_share"): form.curves == "stretch",
+    }
+    unused = {name for names, used in applies.items() if not used for name in names}
+    return [field.name for field in fields(Priors) if field.name not in unused]

@@ -1,0 +1,32 @@
+"""Scattered starting points."""
+
+import numpy as np
+
+from gpusampler.models.weights import even_weights
+from gpusampler.sampling.finish.state import State, Target
+
+
+def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> State:
+    """Chains differ in σ by a factor of up to three, in their curves, and in their number of clusters.
+
+    Clusters start all along the field, since the prior would take long to propose one in a far tail.
+    """
+    model, field = target.model, target.field
+    design, sizes = model.group_cohorts.design, np.diff(field.cell_start)
+    cell_means = np.add.reduceat(field.values, field.cell_start[:-1], dtype=float) / sizes
+    rows, excess = design[field.cell_warp], cell_means - np.average(cell_means, weights=sizes)
+    curve = np.zeros((chains, design.shape[1], len(model.warp.channels)))
+    curve[..., 0] = np.linalg.solve(
+        np.eye(design.shape[1]) + (rows.T * sizes) @ rows, (rows.T * sizes) @ excess
+    )
+    curve += 0.2 * rng.standard_normal(curve.shape)
+
+    atoms = int(rng.integers(6, 13) * len(field.values) ** 0.11)
+    state = State(
+        even_weights(chains, model.weight_sets, atoms), np.zeros(0), curve, rng.uniform(0.12, 0.36, chains)
+    )
+    low, high = target.extent(target.warp(state))
+    places = (np.arange(atoms) + rng.random((chains, atoms))) / atoms
+    means = low[:, None] + (high - low)[:, None] * places
+    level = (means - field.mean_centre) / np.sqrt(model.priors.mu_variance)
+    return state._replace(location=level[..., None] * model.rotation[0])

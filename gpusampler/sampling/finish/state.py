@@ -1,0 +1,79 @@
+"""The parameters that the moves pass along, and the posterior that they leave invariant."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusampler.backends.shifted import Field, Likelihood, Mixture, ShiftedKernels
+from gpusampler.models.finish.model import FinishModel
+from gpusampler.models.finish.warps import warped
+from gpusampler.models.weights import Weights
+from gpusampler.sampling.interface import Arrays
+
+
+class State(NamedTuple):
+    """Assignments are not part of it: the sweep draws them afresh, and only its own update reads them."""
+
+    weights: Weights
+    location: np.ndarray  # (chains, slots, dimensions)
+    curve: np.ndarray  # (chains, coefficients, channels)
+    sigma: np.ndarray  # (chains,)
+
+    def arrays(self) -> Arrays:
+        return self.weights.arrays() | {"location": self.location, "curve": self.curve, "sigma": self.sigma}
+
+    @classmethod
+    def of(cls, arrays: Arrays) -> "State":
+        return cls(Weights.of(arrays), arrays["location"], arrays["curve"], arrays["sigma"])
+
+
+class Scored(NamedTuple):
+    state: State
+    likelihood: Likelihood
+
+
+class Target:
+    """A model's data on a back end."""
+
+    def __init__(self, model: FinishModel, field: Field, kernels: ShiftedKernels) -> None:
+        self.model, self.field, self.kernels = model, field, kernels
+        self.cell_ends = field.values[np.column_stack([field.cell_start[:-1], field.cell_start[1:] - 1])]
+
+    def curves(self, state: State) -> np.ndarray:
+        return self.model.curves(state.curve, self.model.group_cohorts.design)
+
+    def warp(self, state: State) -> np.ndarray:
+        return self.model.warp.coefficients(self.curves(state))
+
+    def mixture(self, state: State) -> Mixture:
+        means = self.model.means(state.location, self.field.mean_basis)
+        return Mixture(state.weights.log_weights, means, state.sigma)
+
+    def score(self, state: State) -> Scored:
+        return Scored(state, self.kernels.likelihood(self.warp(state), self.mixture(state)))
+
+    def extent(self, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each chain's lowest and highest warped value."""
+        ends = warped(warp[:, self.field.cell_warp], self.field.knots, self.cell_ends)[0]
+        return ends[..., 0].min(axis=1), ends[..., 1].max(axis=1)
+
+
+def metropolis(
+    current: Scored, proposed: Scored, log_ratio: np.ndarray, rng: np.random.Generator
+) -> tuple[Scored, np.ndarray]:
+    """Accept chain by chain, and give the chances. `log_ratio` has every term but the likelihoods."""
+    log_ratio = log_ratio + proposed.likelihood.value - current.likelihood.value
+    chance = np.where(np.isfinite(log_ratio), np.exp(np.minimum(log_ratio, 0)), 0)
+    return choose(rng.random(len(chance)) < chance, proposed, current), chance
+
+
+def choose(taken: np.ndarray, new: Scored, old: Scored) -> Scored:
+    if taken.all() or not taken.any():
+        return new if taken[0] else old
+
+    def pick(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.where(taken.reshape(-1, *[1] * (first.ndim - 1)), first, second)
+
+    kept = old.state.arrays()
+    state = State.of({name: pick(value, kept[name]) for name, value in new.state.arrays().items()})
+    return Scored(state, Likelihood(*map(pick, new.likelihood, old.likelihood)))
