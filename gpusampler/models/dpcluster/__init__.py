@@ -1,0 +1,1 @@
+"""Nurmi's DPCluster: a hierarchical mixture of full-covariance Gaussians, in any dimension."""
