@@ -11,11 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
-from gpusampler.data.sources import Source, expand_sources
+from gpusampler.data.sources import HDF5_SIGNATURE, Source, expand_sources
 from gpusampler.errors import InputError
 
 _CHUNK_ROWS = 100_000
-_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _HARMLESS = r"^ *([+-][\d.,:]+([eE][+-]?\d+)?%?|[-:]+) *$"  # signed numbers and times, and dashes for "none"
 
@@ -62,7 +61,7 @@ def check_output(path: str | os.PathLike[str] | None, inputs: Sequence[Source] =
     if inputs and any(isinstance(item, Path) and target.samefile(item) for item in expand_sources(inputs)):
         raise InputError(f"{path} is an input: choose another output file")
     with target.open("rb") as stream:
-        if stream.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE:
+        if stream.read(len(HDF5_SIGNATURE)) == HDF5_SIGNATURE:
             raise InputError(f"{path} is a trace or another HDF5 file: choose another output file")
 
 

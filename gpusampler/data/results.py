@@ -1,12 +1,27 @@
 """Race results in the one form that models and analyses read."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.api.types import union_categoricals
 
-from gpusampler.data.sources import Source, expand_sources
+from gpusampler import limits
+from gpusampler.data.cells import to_text
+from gpusampler.data.checkpoints import checkpoint_name
+from gpusampler.data.headers import EXTRA_FIELDS, checked_choices, header_score
+from gpusampler.data.runners import Field, read_field
+from gpusampler.data.sources import Source, expand_sources, refuse_repeats
+from gpusampler.data.tables import read_table
+from gpusampler.errors import InputError
 
 __all__ = ["Results", "Source", "read_results"]
 
@@ -29,52 +44,115 @@ class Results:
     checkpoints_km: np.ndarray
     rows: pd.DataFrame | None  # the files' own columns, unchanged, if they were asked for
     notes: list[str]  # the columns chosen, one line a file
+    lacking: Sequence[str] = ()  # needed fields that some file has no column for
 
-    def account(self) -> dict[str, object]:
+    def account(self) -> dict[str, Any]:
         """Rows read, used and skipped."""
         reasons = self.runners["skipped"].value_counts()
         skipped = {str(reason): int(count) for reason, count in reasons.items() if reason and count}
         rows = len(self.runners)
         return {"rows": rows, "used": rows - sum(skipped.values()), "skipped": skipped, "notes": self.notes}
 
+    def why_unusable(self) -> str | None:
+        """One line on why no row can be used, or None if some can."""
+        account = self.account()
+        if account["used"]:
+            return None
+        if not account["rows"]:
+            return "no usable row: there is nothing below the header"
+        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in account["skipped"].items())
+        options = " ".join(f"--column {field}=COLUMN" for field in self.lacking)
+        advice = f"; no column was found for {' or '.join(self.lacking)}: if there is one, give {options}"
+        return f"no usable row: {reasons}{advice if self.lacking else ''}"
+
+    def require_usable(self) -> None:
+        if problem := self.why_unusable():
+            raise InputError(problem)
+
 
 def read_results(
     sources: Source | Sequence[Source],
     *,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | int] | None = None,
     need: Sequence[str] = ("finish", "sex", "age"),
     keep_rows: bool = False,
 ) -> Results:
-    """Read files, patterns or frames. `columns` maps a field ("finish", "covariate", ...) to its column."""
-    frames = [s if isinstance(s, pd.DataFrame) else pd.read_csv(s) for s in expand_sources(sources)]
-    rows = pd.concat(frames, ignore_index=True)
-    known = rows.reindex(columns=["race", "year", "sex", "age", "age_band", "finish_s", "division"])
-    course = known["race"].fillna("race").astype(str)
-    year = ("-" + known["year"].astype("Int64").astype("string")).fillna("")
-    band = known["age_band"].astype("string").str.extract(r"(\d+)-?(\d+)?").astype(float)
-    age = known["age"].where(known["age"].between(1, 100)).astype(float)
-    runners = pd.DataFrame(
-        {
-            "race": (course + year).astype(str).astype("category"),
-            "course": course.astype("category"),
-            "sex": known["sex"].astype(pd.CategoricalDtype(["M", "F", "X"])),
-            "age_low": age.fillna(band[0]),
-            "age_high": age.fillna(band[1].fillna(band[0] + np.inf)),
-            "finish_s": known["finish_s"].astype(float),
-        }
-    )
-    for field, kind in (("covariate", "float"), ("group", "category")):
-        if columns and field in columns:
-            runners[field] = rows[columns[field]].astype(kind)
-    held = {"finish": "finish_s", "age": "age_low"}
-    faults = [known["division"] == "wheelchair", *(runners[held.get(f, f)].isna() for f in need)]
-    reasons = ["wheelchair or handcycle", *(f"no {field}" for field in need)]
-    runners["skipped"] = pd.Categorical(np.select(faults, reasons, ""))
-    km = {
-        name: 21.0975 if name == "half" else float(name[:-1])
-        for name in rows.filter(regex=r"^(half|[\d.]+k)$")
-    }
-    names = sorted(km, key=km.__getitem__)
-    return Results(
-        runners, rows[names].astype(float), np.array([km[n] for n in names]), rows if keep_rows else None, []
-    )
+    """Read files, patterns or frames. `columns` maps a field ("finish", "covariate", ...) to its column.
+
+    A usable row has each field in `need`. Without "finish" there, no row's fate depends on its finish time.
+    """
+    chosen = checked_choices(columns)
+    for name in EXTRA_FIELDS:
+        if name in need and not chosen.get(name):
+            raise InputError(f"name the {name} with --column {name}=COLUMN")
+    items = expand_sources(sources)
+    refuse_repeats(items)
+    header_row = int(chosen["header"]) if "header" in chosen else None
+
+    fields: list[Field] = []
+    frames: list[pd.DataFrame] = []
+    first_with: dict[bytes, str] = {}
+    for item in items:
+        path = item if isinstance(item, Path) else None
+        score = partial(header_score, chosen=chosen)
+        table = read_table(item, score, header_row=header_row, sheet=chosen.get("sheet"))
+        try:
+            fields.append(read_field(table, path, chosen, need))
+        except InputError as error:
+            raise InputError(f"{table.name}: {error}") from None
+        limits.check_limit(sum(len(field.runners) for field in fields), limits.MAX_ROWS, "rows")
+        if len(items) > 1 and (digest := _digest(fields[-1])):
+            if digest in first_with:
+                raise InputError(f"{table.name} holds the same results as {first_with[digest]}: give one")
+            first_with[digest] = table.name
+        if keep_rows:
+            frames.append(table.frame.apply(_typed) if path and len(table.frame) else table.frame)
+    rows = None if not frames else frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+    return _joined(fields, rows)
+
+
+def _digest(field: Field) -> bytes | None:
+    """Recognises a copy of a file under another name or format. A few rows may be equal by chance."""
+    runners = field.runners
+    if runners["finish_s"].count() < 10:
+        return None
+    digest = hashlib.sha256(field.identity.encode())
+    for values in (runners["finish_s"], runners["age_low"], runners["sex"].cat.codes):
+        digest.update(values.fillna(0).to_numpy().tobytes())
+    return digest.digest()
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """Text as numbers, where writing those gives the same text again: 42, but not the postcode 02134."""
+    if isinstance(column.dtype, pd.StringDtype):
+        text = to_text(column)
+        for kind, dtype in ((pa.int64(), "Int64" if text.null_count else "int64"), (pa.float64(), "float64")):
+            with suppress(pa.ArrowInvalid):
+                text[:100].cast(kind)  # a cast that fails is slow, so fail on few cells
+                numbers = text.cast(kind)
+                if pc.all(pc.and_(pc.equal(numbers.cast(text.type), text), pc.is_finite(numbers))).as_py():
+                    return pd.Series(pd.arrays.ArrowExtensionArray(numbers), column.index).astype(dtype)
+    return column
+
+
+def _joined(fields: list[Field], rows: pd.DataFrame | None) -> Results:
+    runners = pd.DataFrame()
+    for name, first in fields[0].runners.items():
+        parts = [field.runners[name] for field in fields]
+        if isinstance(first.dtype, pd.CategoricalDtype):
+            runners[name] = union_categoricals(parts, sort_categories=name in ("race", "course"))
+        else:
+            runners[name] = np.concatenate(parts)
+    limits.check_limit(len(runners["race"].cat.categories), limits.MAX_RACES, "races")
+
+    distances = sorted({km for field in fields for km in field.splits})
+    limits.check_limit(len(distances), limits.MAX_CHECKPOINTS, "checkpoints")
+    seconds = np.full((len(distances), len(runners)), np.nan)
+    start = 0
+    for field in fields:
+        for km, times in field.splits.items():
+            seconds[distances.index(km), start : start + len(times)] = times
+        start += len(field.runners)
+    splits = pd.DataFrame(seconds.T, columns=[checkpoint_name(km) for km in distances], copy=False)
+    lacking = list(dict.fromkeys(name for field in fields for name in field.lacking))
+    return Results(runners, splits, np.array(distances), rows, [field.note for field in fields], lacking)

@@ -1,0 +1,144 @@
+"""Each runner's age, from an age, a year of birth or an age band."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from gpusampler.data.cells import distinct_text, fold, map_cells, plain_numbers
+from gpusampler.data.headers import Columns, name_key
+from gpusampler.errors import InputError
+
+YOUNGEST, OLDEST = 5, 100
+_UNKNOWN = (np.nan, np.nan)
+_RANGE = re.compile(r"(?<!\d)(\d{1,2}) ?(?:-+|to|bis|a|_) ?[mfw]?(\d{1,3})(?!\d)|^[a-z]+ ?(\d\d)(\d[49])$")
+_UP_TO = re.compile(r"(\d+) ?(?:and|&|or)? ?(?:under|younger|below|u\b)|(?:<=|≤|up to) ?(\d+)")
+_BELOW = re.compile(r"(?:under|u|<)[ -]?(\d+)")
+_FROM = re.compile(r"(\d+) ?(?:\+|plus|(?:and|&|or) ?(?:over|up|older|above))|(?:over|>=?|≥) ?(\d+)")
+_ONE_NUMBER = re.compile(r"[a-z' -]*(\d{1,3})(?:[.,]\d+)? ?[a-z]*")
+_SENIOR = re.compile(r"(?:\w+ )?(?:[mfwl]?(?:senior|sen|open)|s[mfwl]|[mfwl][sh])(?: \w+)?")
+
+
+def read_ages(columns: Columns, year: np.ndarray, *, needed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Inclusive (low, high) a row, from the most exact column that has a value. Placeholders are left in."""
+    ages = np.full((columns.rows, 2), np.nan)
+    for description, found in _sources(columns, year):
+        gaps = np.isnan(ages[:, 0]) & ~np.isnan(found[:, 0])
+        if gaps.any():
+            ages[gaps] = found[gaps]
+            columns.take("age", description)
+        if not np.isnan(ages[:, 0]).any():
+            break
+    if needed and "age" not in columns.taken and np.isnan(year).all():
+        for column in columns.find("birth"):
+            if column.notna().any():
+                raise InputError(
+                    f"column {column.name!r} gives births, but the race's year is unknown: "
+                    "give it as --column year=2024, or put it in the file's name"
+                )
+    return ages[:, 0], ages[:, 1]
+
+
+def implausible_ages(low: np.ndarray) -> np.ndarray:
+    """Placeholders. 99 is one too, unless the field has others near it."""
+    lone_99 = (low == 99) & ~((low >= 93) & (low < 99)).any()
+    return (low < YOUNGEST) | (low > OLDEST) | lone_99
+
+
+def four_digit_year(text: str) -> float:
+    """The year in "1983", "1.983", "21/04/1983" or "19830421"."""
+    match = re.search(
+        r"(?<!\d)(1[89]\d\d|20\d\d)(?:\d{4})?(?!\d)", re.sub(r"^([12])[., ](?=\d{3}\b)", r"\1", text)
+    )
+    return float(match[1]) if match else np.nan
+
+
+def _sources(columns: Columns, year: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    fields = ("age", "birth", "band")
+    for field in [field for field in fields if columns.chosen.get(field)] or fields:
+        for column in columns.find(field):
+            if field == "birth" or _holds_years(column):
+                age = _since_birth(column, year)
+                yield f"{column.name} (birth)", np.column_stack([age, age])
+            elif field == "age" and name_key(str(column.name)) != "ag":
+                yield str(column.name), _ages(column)
+            else:
+                yield f"{column.name} (bands)", _bands(column, chosen=bool(columns.chosen.get(field)))
+
+
+def _holds_years(column: pd.Series) -> bool:
+    numbers = plain_numbers(column.iloc[:200])
+    return numbers is not None and ((numbers > 1900) & (numbers < 2100)).sum() > 0.8 * (numbers > 0).sum()
+
+
+def _since_birth(column: pd.Series, year: np.ndarray) -> np.ndarray:
+    """The age reached in the race's year. Two-digit years lie in the century before the race."""
+    born = map_cells(column, _birth_year, float)
+    if (born >= 100).sum() > (born < 100).sum():
+        return np.where(born >= 100, year - born, np.nan)
+    return (year - born) % 100
+
+
+def _birth_year(text: str) -> float:
+    short = re.fullmatch(r"(?:\d\d?[./]\d\d?[./]|\d\d?-[a-z]{3}-)?(\d\d|[1-9])", text)
+    return float(short[1]) if short else four_digit_year(text)
+
+
+def _ages(column: pd.Series) -> np.ndarray:
+    numbers = plain_numbers(column)
+    if numbers is None:
+        return _bands(column, chosen=True, exact=True)
+    age = np.where(numbers > 0, np.floor(numbers), np.nan)
+    return np.column_stack([age, age])
+
+
+def _bands(column: pd.Series, *, chosen: bool, exact: bool = False) -> np.ndarray:
+    """A lone number, as in M40, starts a band if the column's numbers step by five, and else is an age."""
+    cells, texts = distinct_text(column)
+    texts = [fold(text) for text in texts]
+    spans = {text: _span(text) for text in texts}
+    lone = {
+        text: int(match[1])
+        for text in texts
+        if spans[text] is _UNKNOWN and (match := _ONE_NUMBER.fullmatch(text)) and int(match[1])
+    }
+    starts = sorted(set(lone.values()))
+    adults = [start for start in starts if start > 23]
+    stepped = bool(adults) and all(start % 5 == 0 for start in adults)
+    bare = all(text[0].isdigit() for text in lone)
+    about_age = chosen or bool(re.search("age|^ak$|alter", name_key(str(column.name))))
+    if exact and (bare or not stepped or len(starts) < 4):
+        spans |= {text: (age, age) for text, age in lone.items()}
+    elif stepped and (about_age or not bare) and starts[0] >= YOUNGEST:
+        width = 5 if any(start % 10 and start > 35 for start in adults) or len(adults) == 1 else 10
+        for text, start in lone.items():
+            following = min((other for other in starts if other > start), default=OLDEST)
+            spans[text] = (start, min(following, max(start + width, 35 if start < 30 else 0)) - 1)
+    elif not bare and starts[0] >= YOUNGEST and len(adults) > 3:
+        spans |= {text: (age, age) for text, age in lone.items()}
+    veterans = [low for low, _ in spans.values() if low >= 30]
+    if veterans and min(veterans) <= 40:
+        spans |= {
+            text: (18, min(veterans) - 1) for text in texts if _SENIOR.fullmatch(text) and text not in lone
+        }
+    return np.array([spans[text] for text in texts], float).reshape(-1, 2)[cells]
+
+
+def _span(text: str) -> tuple[float, float]:
+    low: float
+    if match := _RANGE.search(text):
+        low, high = (int(number) for number in match.groups() if number)
+    elif match := _UP_TO.search(text):
+        low, high = 0, int(match[1] or match[2])
+    elif match := _BELOW.search(text):
+        low, high = 0, int(match[1]) - 1
+    elif match := _FROM.search(text):
+        return int(match[1] or match[2]), np.inf
+    else:
+        return _UNKNOWN
+    if high < max(low, YOUNGEST) or (low < YOUNGEST and high >= 99):
+        return _UNKNOWN
+    if low < YOUNGEST:  # an open lower end: the ages that such a band mostly holds
+        low = 18 if high > 21 else max(YOUNGEST, high - 4)
+    return low, np.inf if high >= 99 else high

@@ -1,0 +1,110 @@
+"""Columns of any type as tidy text or as numbers."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusampler.errors import InputError
+
+_MISSING = re.compile(r"[-.?_*/ ]*|n/?a|n\.a\.?|nan|nat|<na>|null|none|nil|unknown|\\n|#.*[!?]|#n/a")
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_DECIMAL_COMMA = r"^[+-]?([\d.]*,(\d{1,2}|\d{4,})|(0|\d{4,}|\d+\.\d{3}),\d+|\d+(\.\d{3}){2,})([eE][+-]?\d+)?$"
+_DECIMAL_POINT = r"^[+-]?([\d,]*\.(\d{1,2}|\d{4,})|(0|\d{4,}|\d+,\d{3})\.\d+|\d+(,\d{3}){2,})([eE][+-]?\d+)?$"
+
+
+def fold(text: str) -> str:
+    """The form in which words are matched: lower case, no accents, plain dashes and single spaces."""
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    return " ".join(re.sub("[‐-―−]", "-", re.sub("[\u0300-\u036f\0]", "", letters)).split())
+
+
+def is_missing(text: str) -> bool:
+    return bool(_MISSING.fullmatch(fold(text)))
+
+
+def to_text(column: pd.Series) -> pa.Array:
+    """The cells as Arrow text, null where empty. Whole numbers have no decimal point."""
+    if column.dtype.kind in "iuf":
+        return pa.array(column, from_pandas=True).cast(pa.large_string())
+    return pa.array(column.astype("string[pyarrow]")).cast(pa.large_string())
+
+
+def distinct_text(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """(codes, texts) with `texts[code]` the cell, and "" for a missing one. Rules then run once a value."""
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    texts = to_text(pd.Series(values)).fill_null("").to_pylist()
+    return codes, ["" if is_missing(text) else text for text in texts]
+
+
+def map_cells(column: pd.Series, rule: Callable[[str], Any], dtype: Any) -> np.ndarray:
+    """Apply `rule` to the folded text of each cell."""
+    codes, texts = distinct_text(column)
+    return np.array([rule(fold(text)) for text in texts], dtype=dtype)[codes]
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    found = pc.match_substring_regex(text, pattern, ignore_case=True)
+    return found.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def tidy(text: pa.Array) -> pa.Array:
+    """Without padding, full-width characters and no-break spaces."""
+    return pc.utf8_trim(pc.utf8_normalize(text, "NFKC"), " \t\r\n\0")
+
+
+def plain_numbers(column: pd.Series) -> np.ndarray | None:
+    """The quick way, for a column that holds nothing but numbers as programs write them."""
+    if column.dtype.kind in "iufb":
+        values = column.to_numpy(dtype=float, na_value=np.nan)
+        return np.where(np.isfinite(values), values, np.nan)
+    text = to_text(column)
+    with suppress(pa.ArrowInvalid):
+        text[:100].cast(pa.float64())  # a cast that fails is slow, so fail on few cells
+        values = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return np.where(np.isfinite(values), values, np.nan)
+    return None
+
+
+def to_numbers(column: pd.Series) -> np.ndarray:
+    """Floats, NaN where a cell is no number. Decimal commas and grouped thousands are read."""
+    values = plain_numbers(column)
+    return text_to_numbers(tidy(to_text(column)), str(column.name)) if values is None else values
+
+
+def text_to_numbers(text: pa.Array, name: str) -> np.ndarray:
+    """The column as a whole decides whether its comma is a decimal mark."""
+    text = pc.replace_substring_regex(text, r"(\d)[ '’](\d{3})", r"\1\2")
+    text = pc.replace_substring(text, "−", "-")
+    commas, points = matches(text, _DECIMAL_COMMA).sum(), matches(text, _DECIMAL_POINT).sum()
+    if commas > points:
+        text = pc.replace_substring_regex(text, r"\.(\d{3})\b", r"\1")
+    elif points:
+        text = pc.replace_substring_regex(text, r",(\d{3})\b", r"\1")
+    elif (unclear := matches(text, r"^[+-]?\d{1,3},\d{3}$")).any():
+        example = text[int(unclear.argmax())].as_py()
+        raise InputError(
+            f"in column {name!r}, the comma of {example} may mark decimals or thousands: "
+            "save the column with a decimal point and no thousands separator"
+        )
+    text = pc.replace_substring(text, ",", ".")
+    return to_floats(pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None))
+
+
+def to_floats(text: pa.Array) -> np.ndarray:
+    """Text that is a number, empty or null."""
+    filled = pc.if_else(pc.equal(text, ""), None, text)
+    values = filled.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def median(values: np.ndarray) -> float:
+    """Of the values that are not NaN; NaN, without a warning, if there are none."""
+    known = values[~np.isnan(values)]
+    return float(np.median(known)) if known.size else np.nan

@@ -1,0 +1,63 @@
+"""What the reader makes of some results, before any fit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusampler.data.cells import median
+from gpusampler.data.output import format_time
+from gpusampler.data.results import Results, Source, read_results
+
+
+def check(sources: Source | Sequence[Source], *, columns: Mapping[str, str | int] | None = None) -> pd.Series:
+    """Describe results as `fit` would read them.
+
+    The entries are `rows`, `usable`, `women`, `median_finish_s`, `complete_splits`, `skipped` (rows by
+    reason), `races` (usable rows by race), `checkpoints`, `columns` (those chosen, one line a file) and
+    `problem` (why no row is usable, or None).
+    """
+    results = read_results(sources, columns=columns)
+    account = results.account()
+    usable = (results.runners["skipped"] == "").to_numpy()
+    runners = results.runners[usable]
+    facts = {
+        "rows": account["rows"],
+        "usable": account["used"],
+        "women": int((runners["sex"] == "F").sum()),
+        "median_finish_s": round(median(runners["finish_s"].to_numpy()), 3) if len(runners) else None,
+        "complete_splits": int((_complete_splits(results) & usable).sum()),
+        "skipped": account["skipped"],
+        "races": {race: int(count) for race, count in runners["race"].value_counts(sort=False).items()},
+        "checkpoints": list(results.splits.columns),
+        "columns": results.notes,
+        "problem": results.why_unusable(),
+    }
+    return pd.Series(facts, dtype=object)
+
+
+def describe(facts: Mapping[str, Any]) -> str:
+    """The result of `check` as text."""
+    lines = [note.replace(": ", ":\n  ", 1).replace("; ", "\n  ") for note in facts["columns"]]
+    lines += ["", f"{facts['rows']:>10,} rows", f"{facts['usable']:>10,} usable"]
+    if facts["usable"]:
+        lines[-1] += f", with a median finish of {format_time(facts['median_finish_s'])}"
+        lines.append(f"{facts['women']:>10,} of them women")
+        if facts["checkpoints"]:
+            lines.append(f"{facts['complete_splits']:>10,} of them with complete, increasing splits")
+        lines += [f"{count:>10,} of them in {race}" for race, count in facts["races"].items()]
+    lines += [f"{count:>10,} skipped: {reason}" for reason, count in facts["skipped"].items()]
+    return "\n".join([*lines, "", facts["problem"]] if facts["problem"] else lines)
+
+
+def _complete_splits(results: Results) -> np.ndarray:
+    """Rows with a time at every checkpoint of their own race, increasing up to the finish."""
+    race = results.runners["race"].cat.codes.to_numpy()
+    latest, complete = np.zeros(len(race)), np.ones(len(race), bool)
+    for _, column in results.splits.items():
+        times = column.to_numpy()
+        in_race = np.bincount(race, np.isfinite(times))[race] > 0
+        complete &= ~in_race | (times > latest)
+        latest = np.fmax(latest, times)
+    return complete & (latest > 0) & (results.runners["finish_s"].to_numpy() > latest)

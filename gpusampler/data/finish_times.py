@@ -1,0 +1,154 @@
+"""Which column is the finish time, in which unit, and which of its values no runner can have run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusampler.data.cells import median
+from gpusampler.data.checkpoints import MARATHON_KM
+from gpusampler.data.headers import Columns, finish_rank, named_unit
+from gpusampler.data.output import format_time
+from gpusampler.data.times import Durations, nearest_unit, read_durations
+from gpusampler.errors import InputError
+
+_SHORTEST_MEDIAN_S = 12 * 60  # under the 5 km record, and over nearly every field's pace per mile
+# The typical bare number that only one unit explains, for races from 5 km.
+_UNIT_RANGES = {
+    "days": (0.009, 0.3),
+    "hours": (1.0, 11.0),
+    "minutes": (15.0, 720.0),
+    "seconds": (900.0, 400_000.0),
+    "milliseconds": (900_000.0, 4e8),
+}
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    rank: int
+    name: str
+    form: str
+    seconds: np.ndarray
+
+
+def read_finish(columns: Columns, last_split_s: float) -> np.ndarray:
+    """Seconds from the best column, and from the next best where that is empty.
+
+    `last_split_s` is the field's median at the furthest checkpoint, or NaN.
+    """
+    candidates, doubts = [], []
+    for position in columns.positions("finish"):
+        column, header = columns.table.column(position), columns.table.header[position]
+        times, rank = read_durations(column), finish_rank(header) or 0
+        if not times.count or ("finish" not in columns.chosen and _is_ranking(times)):
+            continue
+        try:
+            if times.is_clock:
+                form, seconds = _from_clock(times, str(column.name), columns)
+            else:
+                form = columns.chosen.get("unit") or named_unit(header) or _unit(times, header, last_split_s)
+                seconds = times.seconds(form)
+            _refuse_other_times(seconds, str(column.name), columns, last_split_s)
+            candidates.append(_Candidate(rank, str(column.name), form, seconds))
+        except InputError as doubt:
+            doubts.append((rank, doubt))
+    candidates.sort(key=lambda candidate: candidate.rank)
+    for rank, reason in doubts:
+        if not candidates or rank == 0 < candidates[0].rank:
+            raise reason
+    return _merge(candidates, columns) if candidates else np.full(columns.rows, np.nan)
+
+
+def impossible_times(seconds: np.ndarray, women: np.ndarray, least_km: float) -> np.ndarray:
+    """Flags, within one race of at least `least_km`, times that its field and the world records rule out."""
+    middle = median(seconds)
+    if np.isnan(middle):
+        return np.zeros(len(seconds), bool)
+    middle = np.nanquantile(seconds, 0.5, method="higher")
+    field = seconds[(seconds > middle / 6) & (seconds < middle * 6)]
+    fast, slow = np.quantile(field, 0.05, method="lower"), np.quantile(field, 0.95, method="higher")
+    floor = _record_s(least_km) if _record_s(least_km) < middle else 0.0
+    if fast > 1.3 * _record_s(MARATHON_KM):  # a marathon or more, unless its front is far ahead of the rest
+        floor = max(floor, min(_record_s(MARATHON_KM), 0.7 * fast))
+    floors = np.maximum(np.where(women, 1.07 * floor, floor), 0.45 * fast)
+    return (seconds < floors) | (seconds > max(3.5 * middle, 1.75 * slow))
+
+
+def _record_s(km: float) -> float:
+    """A little under the men's world record from 5 km to the marathon, and further under it beyond."""
+    return 7080 * (km / MARATHON_KM) ** 1.07
+
+
+def _is_ranking(times: Durations) -> bool:
+    numbers = times.numbers[np.isfinite(times.numbers)]
+    return not times.is_clock and bool(np.isin([1, 2], numbers).all()) and not (numbers % 1).any()
+
+
+def _unit(times: Durations, name: str, last_split_s: float) -> str:
+    if last_split_s > 0:
+        return nearest_unit(times, 1.5 * last_split_s)
+    typical = median(times.numbers)
+    if not (times.grouped.any() and typical < 100):
+        for unit, (low, high) in _UNIT_RANGES.items():
+            if low <= typical <= high:
+                return unit
+    raise InputError(
+        f"the unit of column {name!r} is unclear (a typical value is {typical:g}): "
+        "give --column unit=seconds, minutes, hours or days, or another --column finish=COLUMN"
+    )
+
+
+def _from_clock(times: Durations, name: str, columns: Columns) -> tuple[str, np.ndarray]:
+    """The unit, if given, is that of the first number in 3:45 or 25:31:00."""
+    seconds, unit = times.seconds(), columns.chosen.get("unit")
+    long = times.clock >= 12 * 3600
+    if long.sum() > 0.2 * times.count and not (seconds[long] % 60).any() and (seconds[long] % 300).any():
+        if unit == "minutes":
+            return "mm:ss:00", np.where(long, seconds / 60, seconds)
+        if unit != "hours":
+            raise InputError(
+                f"times like {format_time(seconds[long][0])} in column {name!r} may be mm:ss that a "
+                "spreadsheet took for hours: give --column unit=minutes if so, or else --column unit=hours"
+            )
+    if times.two_parts.sum() > times.count / 2:
+        if unit == "hours":
+            return "h:mm", np.where(times.two_parts, 60 * seconds, seconds)
+        if unit != "minutes" and median(seconds) < _SHORTEST_MEDIAN_S:
+            raise InputError(
+                f"column {name!r} may hold h:mm, mm:ss or a pace: "
+                "give --column unit=hours or unit=minutes, or another --column finish=COLUMN"
+            )
+        return "mm:ss", seconds
+    return "h:mm:ss", seconds
+
+
+def _refuse_other_times(seconds: np.ndarray, name: str, columns: Columns, last_split_s: float) -> None:
+    """Paces and times of day can hide under a finish time's name."""
+    if "finish" in columns.chosen:
+        return
+    typical, fix = median(seconds), "name the finish with --column finish=COLUMN"
+    if typical < 0.6 * last_split_s or (typical < _SHORTEST_MEDIAN_S and "unit" not in columns.chosen):
+        raise InputError(f"column {name!r} is too short for a finish (about {format_time(typical)}): {fix}")
+    for column in columns.find("start"):
+        start = read_durations(column).clock
+        if median(start) > 5 * 3600 and median(seconds - start) > 0 and not (seconds < start).any():
+            raise InputError(f"column {name!r} may be the time of day, as {column.name!r} is: {fix}")
+
+
+def _merge(candidates: list[_Candidate], columns: Columns) -> np.ndarray:
+    best, *others = candidates
+    seconds = best.seconds
+    columns.take("finish", f"{best.name} ({best.form})")
+    for other in others:
+        ratio = median(other.seconds / best.seconds)
+        unlike = ratio < 0.7 or ratio > 1.4
+        rivals = other.rank == best.rank and median(abs(other.seconds - best.seconds)) > 1
+        if rivals or (unlike and best.rank > 0 and other.rank < 4):
+            raise InputError(
+                f"columns {best.name!r} and {other.name!r} differ, and either may be the finish time: "
+                "choose with --column finish=COLUMN"
+            )
+        gaps = np.isnan(seconds) & np.isfinite(other.seconds)
+        if gaps.any() and not unlike:
+            seconds = np.where(gaps, other.seconds, seconds)
+            columns.take("finish", f"{other.name} ({other.form}) in {gaps.sum():,} rows")
+    return seconds
