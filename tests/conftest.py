@@ -3,11 +3,15 @@
 from functools import cache
 
 import pytest
-from emulator import COMPILER, emulated_backend
+from emulator import CAN_CHECK_RACES, COMPILER, emulated_backend
 
 from gpusampler.backends.select import select_backend
 
 CUDA = ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--check-races", action="store_true", help="check every access of the emulated kernels")
 
 
 @cache
@@ -15,13 +19,13 @@ def _automatic():
     return select_backend("auto")
 
 
-def _backend(kind):
+def _backend(kind, request):
     if kind == "cpu":
         return select_backend("cpu")[0]
     if kind == "emulated":
         if COMPILER is None:
             pytest.skip("running kernels on the host needs g++ or clang++, on Linux or macOS")
-        return emulated_backend()
+        return emulated_backend(request.config.getoption("--check-races"))
     backend, reason = _automatic()
     if backend.name != "cuda":
         pytest.skip(f"no GPU: {reason}")
@@ -30,15 +34,23 @@ def _backend(kind):
 
 @pytest.fixture(scope="session", params=["cpu", *CUDA])
 def backend(request):
-    return _backend(request.param)
+    return _backend(request.param, request)
 
 
 @pytest.fixture(scope="session", params=CUDA)
 def cuda_backend(request):
     """For tests of the CUDA back end alone, or against the CPU's."""
-    return _backend(request.param)
+    return _backend(request.param, request)
 
 
 @pytest.fixture(scope="session")
-def emulated():
-    return _backend("emulated")
+def emulated(request):
+    return _backend("emulated", request)
+
+
+@pytest.fixture(scope="session")
+def race_checked():
+    """The emulator, checking every memory access."""
+    if not CAN_CHECK_RACES:
+        pytest.skip("checking for races needs g++ on Linux")
+    return emulated_backend(check_races=True)

@@ -1,11 +1,16 @@
 """Runs the CUDA kernels on the host, behind the product's own launch code."""
 
+from functools import partial
+from types import SimpleNamespace
+
 from emulator import stand_in
-from emulator.build import COMPILER
+from emulator.build import CAN_CHECK_RACES, COMPILER
 from gpusampler.backends.cuda.device import CudaBackend
 
-__all__ = ["COMPILER", "emulated_backend"]
+__all__ = ["CAN_CHECK_RACES", "COMPILER", "emulated_backend"]
 
 
-def emulated_backend():
-    return CudaBackend(stand_in)
+def emulated_backend(check_races=False):
+    """`check_races` checks every memory access for races, bounds and alignment, and is much slower."""
+    kernel = partial(stand_in.RawKernel, check_races=check_races)
+    return CudaBackend(SimpleNamespace(cuda=stand_in.cuda, RawKernel=kernel))

@@ -11,7 +11,7 @@
 #include <link.h>
 #endif
 
-#define UNCHECKED __attribute__((no_sanitize("thread")))
+#define UNCHECKED __attribute__((no_sanitize("thread", "undefined")))
 
 struct dim3 { unsigned x, y, z; };
 static dim3 threadIdx, blockIdx, blockDim, gridDim;
@@ -73,7 +73,7 @@ static bool reversed;
 static thread_local volatile char shared_anchor;
 static char* static_shared;
 static size_t static_shared_size, dynamic_shared_size;
-static uint64_t block_number, barrier_number, launch_start;  // count on across launches
+static uint64_t block_number, barrier_number, fence_number;  // these order accesses, for races.h
 static uint64_t warp_barrier_number[1024];
 
 UNCHECKED static void wait(State state) {
@@ -214,7 +214,6 @@ UNCHECKED static const char* launch(void (*kernel)(), const unsigned* shape, siz
     blockDim = {shape[3], shape[4], shape[5]};
     thread_count = blockDim.x * blockDim.y * blockDim.z;
     body = kernel, arguments = values, dynamic_shared_size = shared_bytes, reversed = reverse;
-    launch_start = block_number + 1;
     error[0] = 0;
     find_static_shared();
     const unsigned blocks = gridDim.x * gridDim.y * gridDim.z;
@@ -240,7 +239,7 @@ const char* describe(void (*)(Types...)) {
 }
 
 template <typename... Types>
-void call(void (*kernel)(Types...)) {
+UNCHECKED void call(void (*kernel)(Types...)) {
     struct InOrder {  // braces evaluate from left to right
         InOrder(void (*kernel)(Types...), Types... values) { kernel(values...); }
     };
@@ -250,13 +249,14 @@ void call(void (*kernel)(Types...)) {
 
 }  // namespace emulator
 
-#define EXPORT_KERNEL(name)                                                                                   \
-    extern "C" const char* describe_##name() { return emulator::describe(name); }                             \
-    extern "C" const char* launch_##name(const unsigned* shape, size_t shared, bool reverse, void** values) { \
-        return emulator::launch([] { emulator::call(name); }, shape, shared, reverse, values);                \
+#define EXPORT extern "C" __attribute__((visibility("default")))
+#define EXPORT_KERNEL(name)                                                                               \
+    EXPORT const char* describe_##name() { return emulator::describe(name); }                             \
+    EXPORT const char* launch_##name(const unsigned* shape, size_t shared, bool reverse, void** values) { \
+        return emulator::launch([] { emulator::call(::name); }, shape, shared, reverse, values);          \
     }
 
-extern "C" size_t static_shared_bytes() {
+EXPORT size_t static_shared_bytes() {
     emulator::find_static_shared();
     return emulator::static_shared_size / 16 * 16;
 }

@@ -34,7 +34,7 @@ UNCHECKED inline To same_bits(From value) {
 #define __syncthreads_count(vote) emulator::barrier(__LINE__, vote)
 #define __syncthreads_or(vote) (emulator::barrier(__LINE__, vote) > 0)
 #define __syncthreads_and(vote) (emulator::barrier(__LINE__, !(vote)) == 0)
-inline void __threadfence() {}
+UNCHECKED inline void __threadfence() { ++emulator::fence_number; }
 UNCHECKED inline void __syncwarp(unsigned mask = ~0u) {
     emulator::exchange(mask, 0);
     ++emulator::warp_barrier_number[emulator::rank()];

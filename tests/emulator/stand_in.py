@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from emulator.build import build
+from emulator.build import build, name_lines
 
 GUARD = 1024
 POISON = 0xFF
@@ -42,12 +42,13 @@ class MemoryPointer:
     def __init__(self, guarded, offset=0):
         self.guarded, self.offset = guarded, offset
         self.ptr = guarded.ctypes.data + GUARD + offset
+        self.extent = (self.ptr - offset, len(guarded) - 2 * GUARD)
 
     def __add__(self, offset):
         return MemoryPointer(self.guarded, self.offset + offset)
 
     def _span(self, size):
-        assert self.offset + size <= len(self.guarded) - 2 * GUARD, "a copy past the allocation"
+        assert self.offset + size <= self.extent[1], "a copy past the allocation"
         return self.ptr
 
     def memset_async(self, value, size, stream=None):
@@ -84,8 +85,9 @@ class Stream(nullcontext):
 
 
 class RawKernel:
-    def __init__(self, code, name, options=()):
-        library = build(code)
+    def __init__(self, code, name, options=(), *, check_races):
+        self._library = library = build(code, check_races)
+        self._check_races = check_races
         self.name = name
         describe, self._launch = library[f"describe_{name}"], library[f"launch_{name}"]
         describe.restype = self._launch.restype = ctypes.c_char_p
@@ -107,10 +109,13 @@ class RawKernel:
             raise TypeError(f"{self.name} takes {self._types}, not {given}")
         addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for _, value in values))
         with _running:
+            if self._check_races:
+                spans = {argument.extent for argument in args if isinstance(argument, MemoryPointer)}
+                self._library.watch_allocations(np.array(list(spans), np.uint64).ctypes, len(spans))
             reverse = next(self._count) % 2
             error = self._launch((ctypes.c_uint * 6)(*grid, *block), shared_mem, reverse, addresses)
         if error:
-            raise KernelFault(f"{self.name}: {error.decode()}")
+            raise KernelFault(f"{self.name}: {name_lines(error.decode(), self._library)}")
         for position, argument in enumerate(args):
             if isinstance(argument, MemoryPointer) and not argument.guards_intact():
                 raise KernelFault(f"{self.name}: a write outside the allocation of argument {position}")
