@@ -4,7 +4,7 @@ Everything but `sweep` runs on the host in float64, for one chain, batched over 
 
     parameters   (clusters, P), one row a cluster in a layout of the likelihood's own
     statistics   (clusters, F), sums over a cluster's points; column 0 is their number
-    shared       the chain's other unknowns, such as hyperparameters and imputed values; never changed in place
+    shared       the other unknowns, such as hyperparameters and imputed values; never changed in place
 """
 
 from collections.abc import Sequence
@@ -68,7 +68,7 @@ class Likelihood(Protocol):
         """
 
     def propose(self, shared: Arrays, statistics: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draws from q(θ | statistics), close to the conditional posterior. Each row has at least one point."""
+        """Draws from q(θ | statistics), close to the conditional posterior. No cluster is empty."""
 
     def log_evidence(self, shared: Arrays, statistics: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         """log of p(θ | shared) Π f(x | θ) / q(θ | statistics), every constant included as in `log_density`.

@@ -1,0 +1,217 @@
+"""The Dirichlet sweep on the CPU, and the posterior over clusters that forecasts and scores need."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpusampler.backends.cpu.philox import uniforms
+from gpusampler.backends.cpu.simd import (
+    LANES,
+    Vec,
+    exp2,
+    inlined,
+    kernel,
+    lane_numbers,
+    largest,
+    load,
+    log2,
+    maximum,
+    splat,
+    store,
+    where_less,
+)
+from gpusampler.backends.cpu.threads import run_split
+from gpusampler.backends.dirichlet import FIXED_POINT, NEGLIGIBLE_BITS, TILE, Assignment, Terms, Tiles
+from gpusampler.sampling.interface import Backend, Tick
+
+_NEVER = -1e32  # the score of padding
+
+Padded = tuple[np.ndarray, np.ndarray, np.ndarray]  # Terms, with clusters last and in whole vectors
+Layout = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # the fields of Tiles
+Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]  # bounds, the clusters kept, and their scores
+
+
+class Kernels:
+    def __init__(self, backend: Backend, tiles: Tiles) -> None:
+        self._layout = tuple(vars(tiles).values())
+
+    def sweep(
+        self,
+        terms: Sequence[Terms],
+        labels: Sequence[np.ndarray],
+        free: Sequence[int],
+        tick: Tick,
+        number: int,
+    ) -> list[Assignment]:
+        chains = zip(terms, labels, free, tick.chains, strict=True)
+        return [self._sweep(*rest, (np.uint64(tick.seed), number, chain)) for *rest, chain in chains]
+
+    def _sweep(self, terms: Terms, labels: np.ndarray, free: int, key: tuple[object, ...]) -> Assignment:
+        padded, labels, log_totals = _padded(terms), labels.copy(), np.empty(len(self._layout[0]))
+
+        def work(first: int, stop: int) -> np.ndarray:
+            sums = np.zeros((*terms.offsets.shape, 1 + terms.coefficients.shape[1]), np.int64)
+            _assign(self._layout, padded, first, stop, free, *key, labels, sums, log_totals)
+            return sums
+
+        sums, *others = run_split(work, len(log_totals))
+        return Assignment(labels, sum(others, sums), log_totals.sum())
+
+
+def posterior_by_bin(tiles: Tiles, terms: Terms, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each runner's chance of being in each bin of clusters, and log2 Σ 2^score."""
+    runners = np.count_nonzero(tiles.runners >= 0)
+    chances, log_totals = np.empty((runners, bins.max() + 1), np.float32), np.empty(runners)
+    layout, padded = tuple(vars(tiles).values()), _padded(terms)
+    run_split(lambda *span: _bin(layout, padded, *span, bins, chances, log_totals), len(tiles.runners))
+    return chances, log_totals
+
+
+def _padded(terms: Terms) -> Padded:
+    def pad(values: np.ndarray, filler: float) -> np.ndarray:
+        padded = np.full((len(values), (values.shape[1] // LANES + 1) * LANES), filler, np.float32)
+        padded[:, : values.shape[1]] = values
+        return padded
+
+    return pad(terms.coefficients.T, 0), pad(terms.offsets, 0), pad(terms.log_weights, _NEVER)
+
+
+@inlined
+def _scratch(width: int) -> Scratch:
+    return np.empty(width, np.float32), np.empty(width + 1, np.uint32), np.empty((width, TILE), np.float32)
+
+
+@inlined
+def _prune(layout: Layout, terms: Padded, tile: int, bounds: np.ndarray, kept: np.ndarray) -> int:
+    """List the clusters that may matter anywhere in the tile's box, and then one of padding."""
+    _, boxes, _, mats, groups = layout
+    coefficients, offsets, log_weights = terms
+    dimensions, width = coefficients.shape
+    peaks, places = splat(_NEVER), splat(0)
+    for first in range(0, width, LANES):
+        score = load(offsets, mats[tile] * width + first) + load(log_weights, groups[tile] * width + first)
+        for axis in range(dimensions):
+            score += load(coefficients, axis * width + first) * boxes[tile, 0, axis]
+        store(bounds, first, score)
+        places = where_less(peaks, score, lane_numbers() + first, places)
+        peaks = maximum(peaks, score)
+    peak = largest(peaks)
+    best = np.uint32(largest(where_less(peaks, peak, 0, places)))
+
+    count = np.uint32(0)
+    for first in range(0, width, LANES):
+        bound = load(bounds, first) - peak
+        for axis in range(dimensions):
+            slope = load(coefficients, axis * width + first) - coefficients[axis, best]
+            bound += maximum(slope, 0 - slope) * boxes[tile, 1, axis]
+        if largest(bound) > -NEGLIGIBLE_BITS:
+            store(bounds, first, bound)
+            for cluster in range(np.uint32(first), np.uint32(first + LANES)):
+                kept[count] = cluster
+                count += np.uint32(bounds[cluster] > -NEGLIGIBLE_BITS)
+    kept[count] = width - 1
+    return np.int64(count)
+
+
+@inlined
+def _score(layout: Layout, terms: Padded, tile: int, scratch: Scratch) -> tuple[int, Vec, Vec]:
+    """Score the tile against the clusters that matter. Gives their number, and each runner's best score."""
+    features, _, _, mats, groups = layout
+    coefficients, offsets, log_weights = terms
+    bounds, kept, scores = scratch
+    count, dimensions = _prune(layout, terms, tile, bounds, kept), len(coefficients)
+    mat, group = np.uint32(mats[tile]), np.uint32(groups[tile])
+    low_peak = high_peak = splat(_NEVER)
+    for index in range(0, count, 2):  # two clusters at a time halve the loads
+        a, b = kept[index], kept[index + 1]
+        a_low = a_high = splat(offsets[mat, a] + log_weights[group, a])
+        b_low = b_high = splat(offsets[mat, b] + log_weights[group, b])
+        for axis in range(dimensions):
+            start = (tile * dimensions + axis) * TILE
+            low, high = load(features, start), load(features, start + LANES)
+            a_low, a_high = a_low + low * coefficients[axis, a], a_high + high * coefficients[axis, a]
+            b_low, b_high = b_low + low * coefficients[axis, b], b_high + high * coefficients[axis, b]
+        for part, values in enumerate((a_low, a_high, b_low, b_high)):
+            store(scores, index * TILE + part * LANES, values)
+        low_peak = maximum(low_peak, maximum(a_low, b_low))
+        high_peak = maximum(high_peak, maximum(a_high, b_high))
+    return count, low_peak, high_peak
+
+
+@kernel
+def _assign(
+    layout: Layout,
+    terms: Padded,
+    first_tile: int,
+    stop_tile: int,
+    free: int,
+    seed: int,
+    number: int,
+    chain: int,
+    labels: np.ndarray,
+    sums: np.ndarray,
+    log_totals: np.ndarray,
+) -> None:
+    features, _, runners, mats, _ = layout
+    scratch = _scratch(terms[0].shape[1])
+    _, kept, scores = scratch
+    chosen, log_total = np.empty(TILE, np.float32), np.empty(TILE, np.float32)
+    for tile in range(first_tile, stop_tile):
+        count, low_peak, high_peak = _score(layout, terms, tile, scratch)
+        for half, peak in enumerate((low_peak, high_peak)):
+            lane, running, passed = half * LANES, splat(0), splat(0)
+            for index in range(count):
+                running += exp2(load(scores, index * TILE + lane) - peak)
+                store(scores, index * TILE + lane, running)
+            target = running * uniforms(seed, tile * TILE + lane, number, chain, 0)
+            for index in range(count - 1):
+                passed += where_less(load(scores, index * TILE + lane), target, 1, 0)
+            store(chosen, lane, passed)
+            store(log_total, lane, peak + log2(running))
+
+        log_totals[tile] = 0
+        mat = np.uint32(mats[tile])
+        for place in range(TILE):
+            runner = runners[tile, place]
+            if runner < 0:
+                break
+            drawn, label = kept[np.uint32(chosen[place])], np.uint32(labels[runner])
+            if drawn < free and label < free:
+                labels[runner] = label = drawn
+            log_totals[tile] += log_total[place]
+            sums[mat, label, 0] += 1
+            for axis in range(features.shape[1]):
+                sums[mat, label, axis + 1] += np.int64(features[tile, axis, place] * np.float32(FIXED_POINT))
+
+
+@kernel
+def _bin(
+    layout: Layout,
+    terms: Padded,
+    first_tile: int,
+    stop_tile: int,
+    bins: np.ndarray,
+    chances: np.ndarray,
+    log_totals: np.ndarray,
+) -> None:
+    runners = layout[2]
+    scratch = _scratch(terms[0].shape[1])
+    _, kept, scores = scratch
+    mass, peaks = np.empty((chances.shape[1], TILE), np.float32), np.empty(TILE, np.float32)
+    for tile in range(first_tile, stop_tile):
+        count, low_peak, high_peak = _score(layout, terms, tile, scratch)
+        mass[:] = 0
+        for half, peak in enumerate((low_peak, high_peak)):
+            store(peaks, half * LANES, peak)
+            for index in range(count):
+                place = bins[kept[index]] * TILE + half * LANES
+                store(mass, place, load(mass, place) + exp2(load(scores, index * TILE + half * LANES) - peak))
+        for place in range(TILE):
+            runner, whole = runners[tile, place], 0.0
+            if runner < 0:
+                break
+            for index in range(len(mass)):
+                whole += mass[index, place]
+            for index in range(len(mass)):
+                chances[runner, index] = mass[index, place] / whole
+            log_totals[runner] = peaks[place] + np.log2(whole)

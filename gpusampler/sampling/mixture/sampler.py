@@ -1,0 +1,148 @@
+"""The iteration: births and deaths, splits and merges, then blocked Gibbs sweeps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpusampler.models.weights import HierarchicalDirichletProcess, WeightPrior, Weights
+from gpusampler.sampling.interface import Arrays, Role, Tick, Variable
+from gpusampler.sampling.mixture.birth import birth_and_death
+from gpusampler.sampling.mixture.chain import Chain, count_labels, pack, unpack
+from gpusampler.sampling.mixture.likelihood import Likelihood, SweepInput, SweepOutput
+from gpusampler.sampling.mixture.split_merge import split_and_merge
+
+FREE_ABOVE = 0.2  # a cluster expected to get fewer tables than this sits a sweep out
+LOWEST_LOG_WEIGHT = -1e30  # fits float32
+
+MOVE_VARIABLES = {
+    "births_and_deaths": Variable(Role.STATISTIC, description="one-point clusters made or removed"),
+    "splits": Variable(Role.STATISTIC, description="splits accepted"),
+    "merges": Variable(Role.STATISTIC, description="merges accepted"),
+}
+
+
+@dataclass(frozen=True)
+class MixtureSampler:
+    """A `Sampler` for a DP or HDP mixture. Its records are those of `describe`, and `MOVE_VARIABLES`."""
+
+    likelihood: Likelihood
+    groups: np.ndarray  # of each point, from 0; all 0 under a DP
+    prior: WeightPrior
+    describe: Callable[[Chain], Arrays]
+    start_clusters: int = 1
+    sweeps: int = 1  # an iteration
+    moves: bool = True  # False leaves plain blocked Gibbs
+    group_count: int = 1  # at least; groups may be empty
+
+    @property
+    def hierarchical(self) -> bool:
+        return isinstance(self.prior, HierarchicalDirichletProcess)
+
+    def start(self, tick: Tick) -> Arrays:
+        """Clusters around points drawn at random."""
+        points, rng = len(self.groups), tick.rng
+        clusters = min(self.start_clusters, points)
+        shape = (max(self.group_count, self.groups.max() + 1), clusters)
+        log_even = np.full(shape, -np.log(clusters + 1))
+        chains = []
+        for _ in tick.chains:
+            shared, seeds = self.likelihood.start(rng), rng.choice(points, clusters, replace=False)
+            statistics = self.likelihood.statistics(shared, seeds, np.arange(clusters), clusters)
+            chain = Chain(
+                shared=shared,
+                labels=np.zeros(points, np.int32),
+                parameters=self.likelihood.propose(shared, statistics, rng),
+                statistics=statistics,
+                counts=np.zeros(shape, np.int64),
+                log_top=log_even[0],
+                log_rest=log_even[0, 0],
+                log_weights=log_even,
+                alpha=float(clusters),
+                gamma=float(clusters),
+                log_likelihood=0.0,
+                interest=np.full(points, 1 / points, np.float32),
+            )
+            chains.append(chain)
+        chains = self._sweep([(chain, clusters) for chain in chains], tick, 0)
+        return pack(chains) | {name: np.zeros(len(chains)) for name in MOVE_VARIABLES}
+
+    def step(self, state: Arrays, tick: Tick) -> Arrays:
+        chains = unpack(state)
+        changes = np.zeros((len(chains), len(MOVE_VARIABLES)))
+        for index, chain in enumerate(chains if self.moves else ()):
+            if tick.tuning:
+                chain = self._tune(chain, tick.iteration)
+            context = self.likelihood, self.groups, self.hierarchical, tick.rng
+            chain, births = birth_and_death(chain, *context)
+            chains[index], splits, merges = split_and_merge(chain, *context)
+            changes[index] = births, splits, merges
+        for number in range(tick.iteration * self.sweeps, (tick.iteration + 1) * self.sweeps):
+            chains = self._sweep([self._redraw_weights(chain, tick.rng) for chain in chains], tick, number)
+        return pack(chains) | dict(zip(MOVE_VARIABLES, changes.T, strict=True))
+
+    def record(self, state: Arrays) -> Arrays:
+        described = [self.describe(chain) for chain in unpack(state)]
+        values = {name: _stack([np.asarray(each[name]) for each in described]) for name in described[0]}
+        return values | {name: state[name] for name in MOVE_VARIABLES}
+
+    def _tune(self, chain: Chain, iteration: int) -> Chain:
+        """Give half of the moves' attention to the worst-fitted points, and share half among clusters."""
+        points = np.arange(len(self.groups))
+        sizes = chain.statistics[:, 0].take(chain.labels)
+        fits = self.likelihood.log_density(chain.shared, chain.parameters, points, chain.labels) + np.log(
+            sizes
+        )
+        misfit = np.empty(len(points))
+        misfit[np.argsort(fits)] = 1 / (points + 1 + len(points) / 1000)
+        now = (misfit / misfit.sum() + 1 / (sizes * chain.clusters)) / 2
+        rate = min(0.5, 4 / max(iteration, 1))
+        return replace(chain, interest=((1 - rate) * chain.interest + rate * now).astype(np.float32))
+
+    def _redraw_weights(self, chain: Chain, rng: np.random.Generator) -> tuple[Chain, int]:
+        """New weights, with the clusters that take part in the next sweep first, and their number.
+
+        Those are all clusters above a small weight, occupied or not. The choice ignores the labels, so a
+        sweep among them alone is an exact Gibbs step, with no truncation.
+        """
+        old = (chain.log_weights, chain.log_top, chain.log_rest, chain.alpha, chain.gamma)
+        weights, _ = self.prior.redraw(Weights(*(np.array([each]) for each in old)), chain.counts[None], rng)
+        alpha, sizes = weights.alpha[0], chain.counts.sum(axis=1)
+        tables = (alpha * np.log1p(sizes / alpha)).sum() if self.hierarchical else sizes.sum()
+        is_free = weights.log_top[0] > np.log(FREE_ABOVE / max(tables, 1.0))
+        free, held = np.flatnonzero(is_free), np.flatnonzero(~is_free[: chain.clusters])
+        unborn = free[free >= chain.clusters]
+        wide = chain.widened(len(is_free) - chain.clusters)
+        if len(unborn):
+            wide.parameters[unborn] = self.likelihood.prior(chain.shared, len(unborn), rng)
+        wide = replace(
+            wide,
+            log_weights=np.maximum(weights.log_weights[0], LOWEST_LOG_WEIGHT),
+            log_top=weights.log_top[0],
+            log_rest=weights.log_rest[0],
+            alpha=alpha,
+            gamma=weights.gamma[0],
+        )
+        return wide.select(np.concatenate([free, held])), len(free)
+
+    def _sweep(self, chains: list[tuple[Chain, int]], tick: Tick, number: int) -> list[Chain]:
+        inputs = [SweepInput(c.shared, c.parameters, c.log_weights, c.labels, free) for c, free in chains]
+        outputs = self.likelihood.sweep(inputs, tick, number)
+        return [self._refit(chain, out, tick.rng) for (chain, _), out in zip(chains, outputs, strict=True)]
+
+    def _refit(self, chain: Chain, swept: SweepOutput, rng: np.random.Generator) -> Chain:
+        counts = count_labels(self.groups, swept.labels, *chain.counts.shape)
+        chain = replace(chain, counts=counts, **vars(swept)).occupied()
+        shared, parameters = self.likelihood.update(
+            chain.shared, chain.parameters, chain.statistics, chain.labels, rng
+        )
+        return replace(chain, shared=shared, parameters=parameters)
+
+
+def _stack(values: list[np.ndarray]) -> np.ndarray:
+    """Chains' values, padded with NaN where their numbers of clusters differ."""
+    shape = np.max([value.shape for value in values], axis=0).astype(int)
+    stacked = np.full((len(values), *shape), np.nan)
+    for row, value in enumerate(values):
+        stacked[(row, *map(slice, value.shape))] = value
+    return stacked
