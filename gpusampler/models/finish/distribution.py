@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpusampler.backends.cpu.simd import kernel
-from gpusampler.models.finish.warps import Clock, unwarped, warped
+from gpusampler.models.finish.clock import Clock
+from gpusampler.models.finish.warps import unwarped, warped
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """From results to the numbers that a finishing-time model reads.
 
-"Sex" and "age" name the two axes throughout, also where `--group` and `--covariate` put others in their place.
+"Sex" and "age" name the two axes throughout, also where `--group` and `--covariate` replace them.
 """
 
 from collections.abc import Mapping, Sequence

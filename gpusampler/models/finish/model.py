@@ -9,16 +9,16 @@ import pandas as pd
 
 from gpusampler.backends.shifted import Field
 from gpusampler.models.finish.ages import AgeGrid
+from gpusampler.models.finish.clock import TYPICAL_HOURS, Clock, LogClock
 from gpusampler.models.finish.curves import course_mixing, curve_basis
 from gpusampler.models.finish.distribution import Distributions
 from gpusampler.models.finish.forms import form_of
 from gpusampler.models.finish.reported import Reported
-from gpusampler.models.finish.warps import TYPICAL_HOURS, Clock, Shift, Stretch, Warp
+from gpusampler.models.finish.warps import Shift, Stretch, Warp
 from gpusampler.models.weights import DirichletProcess, GammaPrior, HierarchicalDirichletProcess, WeightPrior
 from gpusampler.sampling.interface import Arrays, Backend, Sampler, Variable
 from gpusampler.settings import Settings
 
-MARATHON_MEDIANS_H = (2.9, 7.0)  # a field whose median lies outside is scaled to TYPICAL_HOURS
 UNSEEN = -1  # a race or course outside the fit
 
 
@@ -28,7 +28,7 @@ class Cohorts(NamedTuple):
     design: np.ndarray  # (cohorts, curve coefficients)
     mean_basis: np.ndarray  # (cohorts, dimensions of a cluster's location)
     weight_set: np.ndarray  # (cohorts,); UNSEEN takes the top weights
-    unit_s: np.ndarray  # (cohorts,)
+    clock: Clock  # of scalars, or of arrays shaped (cohorts, 1)
 
 
 class Draws(NamedTuple):
@@ -60,12 +60,16 @@ class FinishModel:
         self.race_course = np.append(
             inputs["race_course"] if self.stretched else np.zeros(self.races, int), UNSEEN
         )
-        self.unit_s = self._time_units()
+        self.fitted = ~inputs["held_out"]
+        seconds, course = inputs["finish_s"][self.fitted], self.race_course[inputs["race"][self.fitted]]
+        self._clock_type = LogClock if self.stretched else Clock
+        by_course = [seconds[course == each] if each in course else seconds for each in range(self.courses)]
+        self.clocks = self._clock_type.of_fields([*by_course, seconds])  # the last is for an unseen course
+        self.unit_s = float(self.clocks.unit_s[UNSEEN])
         self.basis = curve_basis(self.form, self.sexes, self.ages.years)
         self.mixing = course_mixing(self.courses, priors)
 
         # Runners of one race, sex and age form a kind; kinds that the model treats alike form a cell.
-        self.fitted = ~inputs["held_out"]
         first, last = (self.ages.nearest(each[self.fitted]) for each in (low, high))
         kinds, self._runner_kind = _distinct(
             inputs["race"][self.fitted], inputs["sex"][self.fitted], first, last
@@ -78,9 +82,8 @@ class FinishModel:
 
         rows = self._rows(*self.groups[1:])
         self._centring = np.zeros((self.courses + 1, rows.shape[1]))
-        if (
-            self.stretched
-        ):  # each course's curves average zero over its runners, as they trade off with the mixture
+        # Each course's curves average zero over its runners, as they trade off with the mixture.
+        if self.stretched:
             shares = self.group_sizes * np.vstack(
                 [np.eye(self.courses)[:, self.groups[0]], np.ones(len(rows))]
             )
@@ -102,6 +105,10 @@ class FinishModel:
             race, self.race_course[race], sex, self.ages.nearest(low), self.ages.nearest(high)
         )
 
+    def clock_of(self, seconds: np.ndarray) -> Clock:
+        """The clock for a field that the fit has not seen."""
+        return self._clock_type.of_field(seconds)
+
     def distributions(self, draws: Draws, cohorts: Cohorts) -> Distributions:
         return Distributions(
             np.take(draws.weights, cohorts.weight_set, axis=1),
@@ -109,7 +116,7 @@ class FinishModel:
             draws.sigma,
             self.warp.coefficients(self.curves(draws.curve, cohorts.design)),
             self.warp.knots,
-            Clock(cohorts.unit_s[:, None], self.stretched),
+            cohorts.clock,
         )
 
     def curves(self, curve: np.ndarray, design: np.ndarray) -> np.ndarray:
@@ -131,7 +138,7 @@ class FinishModel:
         curve = np.zeros((len(weights), 0, 1))
         if self.basis.size:
             curve = np.asarray(posterior["curve_coefficient"], float)
-        sigma = np.asarray(posterior["sigma_min"]) * 60 / self.unit_s[UNSEEN]
+        sigma = np.asarray(posterior["sigma_min"]) * 60 / self.unit_s
         return Draws(curve, location @ self.rotation, weights / weights.sum(axis=2, keepdims=True), sigma)
 
     @cached_property
@@ -143,7 +150,7 @@ class FinishModel:
         (means, sets, group), kind_cell = _distinct(kind_means, kind_set, self._kind_group)
         (row_means, row_sets), cell_row = _distinct(means, sets)
         cell = kind_cell[self._runner_kind]
-        values = self._clock().values(self.inputs["finish_s"][self.fitted]).astype(np.float32)
+        values = self._runner_clock().values(self.inputs["finish_s"][self.fitted]).astype(np.float32)
         order = np.argsort(values)
         return Field(
             values=values[
@@ -169,7 +176,7 @@ class FinishModel:
     @cached_property
     def log_jacobian(self) -> float:
         """Turns the kernels' log-likelihood into that of the times in hours."""
-        return float(np.log(self._clock().rate(self.inputs["finish_s"][self.fitted])).sum())
+        return float(np.log(self._runner_clock().rate(self.inputs["finish_s"][self.fitted])).sum())
 
     @property
     def conjugate_curves(self) -> bool:
@@ -196,18 +203,8 @@ class FinishModel:
 
         return FinishSampler(self, backend)
 
-    def _time_units(self) -> np.ndarray:
-        """Seconds to a marathon hour on each course, and last on an unseen one."""
-        seconds = self.inputs["finish_s"]
-        typical = np.median(seconds)
-        if self.stretched:
-            by_course = pd.Series(seconds).groupby(self.race_course[self.inputs["race"]]).median()
-            return np.append(by_course, typical) / TYPICAL_HOURS
-        is_marathon = MARATHON_MEDIANS_H[0] <= typical / 3600 <= MARATHON_MEDIANS_H[1]
-        return np.full(2, 3600 if is_marathon else typical / TYPICAL_HOURS, float)
-
-    def _clock(self) -> Clock:
-        return Clock(self.unit_s[self.race_course[self.inputs["race"][self.fitted]]], self.stretched)
+    def _runner_clock(self) -> Clock:
+        return self.clocks[self.race_course[self.inputs["race"][self.fitted]] if self.courses > 1 else 0]
 
     def _weight_prior(self) -> WeightPrior:
         alpha = GammaPrior(self.priors.alpha_shape, self.priors.alpha_rate)
@@ -236,7 +233,7 @@ class FinishModel:
             narrowest = np.where(covers, own_last - own_first, np.inf).argmin(axis=1)
             weight_set = np.where(covers.any(axis=1), narrowest, UNSEEN)
         mean_basis = self._location_rows(rows) @ self.rotation
-        return Cohorts(design.reshape(len(rows), -1), mean_basis, weight_set, self.unit_s[course])
+        return Cohorts(design.reshape(len(rows), -1), mean_basis, weight_set, self.clocks[course[:, None]])
 
 
 def _distinct(*keys: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:

@@ -1,10 +1,10 @@
-"""What a finishing-time fit records at each draw. Convergence is judged on these, never on labelled clusters."""
+"""What a finishing-time fit records at each draw. Convergence is never judged on labelled clusters."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpusampler.models.finish.warps import Clock, unwarped
+from gpusampler.models.finish.warps import unwarped
 from gpusampler.sampling.interface import Arrays, Role, Variable
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Reported:
     def values(self, draws: "Draws") -> Arrays:
         probes = self.model.distributions(draws, self.probes)
         return {
-            "sigma_min": draws.sigma * self.model.unit_s[-1] / 60,
+            "sigma_min": draws.sigma * self.model.unit_s / 60,
             "quantile_min": probes.quantile(LEVELS) / 60,
             "density": np.exp(probes.log_density(self.probe_seconds)),
             "curve_coefficient": draws.curve,
@@ -83,12 +83,12 @@ class Reported:
         curves, values = model.curves(draws.curve, table.design), {}
         if model.stretched:
             span = unwarped(model.warp.coefficients(curves), model.warp.knots, SCALE_SPAN[None, None])
-            fast, seconds, slow = np.moveaxis(Clock(table.unit_s[:, None], True).seconds(span), 2, 0)
+            fast, seconds, slow = np.moveaxis(table.clock.seconds(span), 2, 0)
             spread = (slow - fast).reshape(shape)
             values["scale"] = spread / spread[reference]
         else:
             mean_location = (draws.weights @ draws.location)[:, table.weight_set]
-            seconds = (curves[..., 0] + (mean_location * table.mean_basis).sum(axis=2)) * table.unit_s
+            seconds = (curves[..., 0] + (mean_location * table.mean_basis).sum(axis=2)) * model.unit_s
         minutes = seconds.reshape(shape) / 60
         values["shift_min"] = minutes - minutes[reference]
         if model.form.weights == "group":  # nothing links an age without runners to its neighbours

@@ -4,7 +4,6 @@ A group has one value for each of a warp's channels. `coefficients` turns these 
 that `backends.shifted` describes, and `pull_back` turns a gradient the other way.
 """
 
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -13,30 +12,9 @@ from gpusampler.backends.shifted import WARP_TERMS
 from gpusampler.models.finish.curves import squared_exponential
 from gpusampler.models.finish.forms import Priors
 
-TYPICAL_HOURS = 4.25
 # In hours about the group's typical time: 0.49 to 2.1 times it, and closest where most runners finish.
 STRETCH_KNOTS = np.array([-3.0, -2.2, -1.5, -0.9, -0.35, 0.25, 1.0, 2.0, 3.2])
 BEND_LENGTH = 1.2  # in knots
-
-
-@dataclass(frozen=True)
-class Clock:
-    """Seconds as the centred hours of a marathon, on a linear or a log scale."""
-
-    unit_s: np.ndarray  # seconds to the hour; on the log scale, at the typical time
-    logarithmic: bool
-
-    def values(self, seconds: np.ndarray) -> np.ndarray:
-        hours = seconds / self.unit_s
-        return TYPICAL_HOURS * np.log(hours / TYPICAL_HOURS) if self.logarithmic else hours - TYPICAL_HOURS
-
-    def seconds(self, values: np.ndarray) -> np.ndarray:
-        hours = TYPICAL_HOURS * np.exp(values / TYPICAL_HOURS) if self.logarithmic else values + TYPICAL_HOURS
-        return hours * self.unit_s
-
-    def rate(self, seconds: np.ndarray) -> np.ndarray:
-        """The change in value over one real hour."""
-        return 3600 * TYPICAL_HOURS / seconds if self.logarithmic else 3600 / self.unit_s + 0 * seconds
 
 
 class Warp(Protocol):
