@@ -30,6 +30,8 @@ class Prepared:
 
 
 def provider(model: str) -> ModuleType:
+    if model == "dpcluster":  # the estimator's, which has no files to read
+        return import_module("gpusampler.models.numbers")
     if model not in PROVIDERS:
         raise InputError(f"unknown model {model!r}: choose from {', '.join(PROVIDERS)}")
     return import_module(f"gpusampler.models.{PROVIDERS[model]}")

@@ -1,6 +1,6 @@
 """Gaussians and Wisharts, batched over a leading axis of clusters.
 
-A precision S is held as its lower triangular root U, with S = UᵀU: the inverse of the covariance's Cholesky factor.
+A precision S is held as its lower triangular root U, with S = UᵀU. U⁻¹ is the covariance's Cholesky factor.
 """
 
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ def _invert_lower(lower: np.ndarray) -> np.ndarray:
 
 
 def invert_lower(lower: np.ndarray) -> np.ndarray:
-    """NumPy's general inverse is ten times slower on small triangles, and fills their upper halves with noise."""
+    """NumPy's general inverse is slow on small triangles, and fills their upper halves with noise."""
     stacked = np.ascontiguousarray(lower, float).reshape(-1, *lower.shape[-2:])
     return _invert_lower(stacked).reshape(lower.shape)
 

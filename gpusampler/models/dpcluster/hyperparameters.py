@@ -20,7 +20,8 @@ class Hyperprior:
     dimensions: int
     beta_shape: float = 0.5
     beta_rate: float | None = None  # D/2
-    fixed_spread: np.ndarray | None = None  # holds W at this, and β at D + 2
+    spread: np.ndarray | None = None  # where W starts
+    fixed: bool = False  # holds W there, and β at D + 2
     centre_choices: np.ndarray | None = None  # makes λ uniform over these points
 
     def start(self) -> Arrays:
@@ -29,7 +30,7 @@ class Hyperprior:
             "centre": np.zeros(self.dimensions),
             "centre_precision": identity,
             # A small W lets the first clusters take their shape from their points.
-            "spread": 1e-6 * identity if self.fixed_spread is None else self.fixed_spread,
+            "spread": 1e-6 * identity if self.spread is None else self.spread,
             "degrees": np.array(self.dimensions + 2.0),
         }
 
@@ -42,7 +43,7 @@ class Hyperprior:
         centre = self._draw_centre(clusters * shared["centre_precision"], means.mean(axis=0), rng)
         root = draw_wishart_roots(dimensions + clusters, base + (means - centre).T @ (means - centre), rng)
         drawn = {"centre": centre, "centre_precision": root.T @ root}
-        if self.fixed_spread is None:
+        if not self.fixed:
             stacked = roots.reshape(-1, dimensions)
             precisions = stacked.T @ stacked
             degrees = self._draw_degrees(float(shared["degrees"]), roots, precisions, rng)

@@ -1,0 +1,44 @@
+"""Metres from degrees on the WGS 84 ellipsoid. Positions are rows of (latitude, longitude)."""
+
+from functools import cache
+
+import numpy as np
+from pyproj import Geod, Transformer
+
+_ELLIPSOID = Geod(ellps="WGS84")
+
+
+@cache
+def _cartesian() -> Transformer:
+    return Transformer.from_pipeline("+proj=cart +ellps=WGS84")
+
+
+def to_space(positions: np.ndarray) -> np.ndarray:
+    """Earth-centred x, y and z, in which means and short distances are right anywhere."""
+    lat, lon = positions.T
+    return np.column_stack(_cartesian().transform(lon.tolist(), lat.tolist(), [0.0] * len(lat)))
+
+
+def from_space(points: np.ndarray) -> np.ndarray:
+    lon, lat, _ = _cartesian().transform(*points.T.tolist(), direction="INVERSE")
+    return np.column_stack([lat, lon])
+
+
+def to_plane(positions: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Metres east and north of `origin`, in its azimuthal equidistant projection.
+
+    `origin` is one position, or one for each of `positions`.
+    """
+    start = np.broadcast_to(origin, positions.shape)
+    azimuth, _, metres = _ELLIPSOID.inv(*start.T[::-1].tolist(), *positions.T[::-1].tolist())
+    azimuth = np.radians(azimuth)
+    return np.column_stack([metres * np.sin(azimuth), metres * np.cos(azimuth)])
+
+
+def from_plane(offsets: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """The inverse of `to_plane`."""
+    start = np.broadcast_to(origin, offsets.shape)
+    east, north = offsets.T
+    azimuth, metres = np.degrees(np.arctan2(east, north)), np.hypot(east, north)
+    lon, lat, _ = _ELLIPSOID.fwd(*start.T[::-1].tolist(), azimuth.tolist(), metres.tolist())
+    return np.column_stack([lat, lon])

@@ -1,0 +1,66 @@
+"""From GPS fixes at any logging rate to evenly timed points at which the person stood still."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gpusampler.data.geodesy import from_space, to_space
+
+BIN_S = 60.0  # faster logs are thinned to the median fix of each minute
+POINT_S = 120.0  # a stay gives one point for each such stretch
+MOST_POINTS = 15  # a longer stay gives longer stretches, so that nights at home do not swamp the rest
+LONGEST_MARGIN_S = 300.0  # the most that a stay is taken to reach past its first or last fix
+
+
+@dataclass(frozen=True)
+class StayPoints:
+    """In time order. The points of a stay divide its time evenly."""
+
+    positions: np.ndarray  # (points, 2): latitude and longitude
+    start_s: np.ndarray
+    end_s: np.ndarray
+    stay: np.ndarray
+
+
+def stay_points(
+    time_s: np.ndarray, positions: np.ndarray, *, radius_m: float, still_min: float, gap_min: float
+) -> StayPoints:
+    """Keep the time covered by windows of `still_min` whose fixes all lie within `radius_m` of their mean.
+
+    A silence of up to `gap_min` between two such fixes counts too, since phones stop logging at rest.
+    """
+    fixes = pd.DataFrame(np.column_stack([time_s, to_space(positions)]))
+    medians = fixes.groupby(time_s // BIN_S).median().to_numpy()
+    times, points = medians[:, 0], medians[:, 1:]
+    edges = np.diff(np.r_[0, _still_steps(times, points, radius_m, 60 * still_min, 60 * gap_min), 0])
+    first, last = np.flatnonzero(edges > 0), np.flatnonzero(edges < 0)
+
+    # On average, arrival and departure lie half a logging interval outside the stay's own fixes.
+    steps = np.diff(np.r_[-np.inf, times, np.inf])
+    arrival = times[first] - np.minimum(np.minimum(steps[first], steps[first + 1]) / 2, LONGEST_MARGIN_S)
+    departure = times[last] + np.minimum(np.minimum(steps[last], steps[last + 1]) / 2, LONGEST_MARGIN_S)
+
+    counts = np.ceil((departure - arrival) / POINT_S).astype(int).clip(1, MOST_POINTS)
+    stay = np.repeat(np.arange(len(first)), counts)
+    length = ((departure - arrival) / counts)[stay]
+    start = arrival[stay] + length * (np.arange(len(stay)) - (counts.cumsum() - counts)[stay])
+    nearest = np.searchsorted((times[1:] + times[:-1]) / 2, start + length / 2).clip(first[stay], last[stay])
+    return StayPoints(from_space(points[nearest]), start, start + length, stay)
+
+
+def _still_steps(
+    times: np.ndarray, points: np.ndarray, radius_m: float, still_s: float, gap_s: float
+) -> np.ndarray:
+    """Whether each step from one fix to the next lies in a still window."""
+    last = np.searchsorted(times, times + still_s)
+    first = np.flatnonzero(last < len(times))
+    last = last[first]
+    totals = np.vstack([np.zeros(3), (points - points[0]).cumsum(axis=0)])
+    centres = points[0] + (totals[last + 1] - totals[first]) / (last + 1 - first)[:, None]
+    silences = np.r_[0, (np.diff(times) > gap_s).cumsum()]
+    still = silences[first] == silences[last]
+    for offset in range((last - first).max(initial=0) + 1):
+        still &= np.linalg.norm(points[np.minimum(first + offset, last)] - centres, axis=1) <= radius_m
+    opened, closed = (np.bincount(ends[still], minlength=len(times)) for ends in (first, last))
+    return (opened - closed).cumsum()[:-1] > 0

@@ -1,0 +1,178 @@
+"""From clusters over age and log segment paces to the time that a runner has still to run.
+
+Within a cluster, the time over several segments is a sum of log-normals. It is replaced by the log-normal
+with the same mean and, to first order, the same covariances, which is exact for one segment. Missed
+mats and the distance still to run are then both plain Gaussian conditioning.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from gpusampler.backends.cpu.simd import (
+    LANES,
+    Vec,
+    exp2,
+    inlined,
+    kernel,
+    load,
+    maximum,
+    splat,
+    total,
+    where_less,
+)
+from gpusampler.models.dpcluster.algebra import inverse_root, log_diagonal, lower_triangle, outer, times
+
+NEGLIGIBLE = 1e-4  # a component this much less likely than a runner's likeliest is left out of the forecast
+WIDEST_LOG_VARIANCE = 20.0
+
+
+@dataclass(frozen=True)
+class Gaussians:
+    """Components over the age and the log times of some stretches of the course."""
+
+    means: np.ndarray
+    covariances: np.ndarray
+
+    @classmethod
+    def of_paces(cls, means: np.ndarray, covariances: np.ndarray, km: np.ndarray) -> "Gaussians":
+        return cls(means + np.r_[0, np.log(np.diff(km, prepend=0))], covariances)
+
+    def merged(self, stretches: np.ndarray, age_variance: float) -> "Gaussians":
+        """Over `stretches`, each a row that marks its segments, and an age that is known only so well."""
+        within = self.covariances[:, 1:, 1:].clip(-WIDEST_LOG_VARIANCE, WIDEST_LOG_VARIANCE)
+        expected = np.exp(self.means[:, 1:] + np.diagonal(within, axis1=1, axis2=2) / 2)
+        totals = expected @ stretches.T
+        shares = stretches * expected[:, None] / totals[:, :, None]
+        covariances = np.empty((len(totals), 1 + len(stretches), 1 + len(stretches)))
+        covariances[:, 0, 0] = self.covariances[:, 0, 0] + age_variance
+        covariances[:, 0, 1:] = covariances[:, 1:, 0] = times(shares, self.covariances[:, 0, 1:])
+        covariances[:, 1:, 1:] = shares @ within @ shares.mT
+        # Matching the means alone, with covariances to first order, keeps every matrix positive definite.
+        means = np.log(totals) - np.diagonal(covariances, axis1=1, axis2=2)[:, 1:] / 2
+        return Gaussians(np.column_stack([self.means[:, 0], means]), covariances)
+
+
+class Conditional:
+    """Components split into the first `known` coordinates and the rest, the targets."""
+
+    def __init__(self, gaussians: Gaussians, known: int) -> None:
+        self._origin = np.median(gaussians.means[:, :known], axis=0)
+        means, covariances = gaussians.means[:, :known] - self._origin, gaussians.covariances
+        roots = inverse_root(covariances[:, :known, :known])
+        precisions = roots.mT @ roots
+        pulls = times(precisions, means)
+        constants = log_diagonal(roots) - (pulls * means).sum(axis=1) / 2 - known / 2 * math.log(2 * math.pi)
+        rows, columns = lower_triangle(known)
+        quadratic = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
+        self._coefficients = np.column_stack([constants, pulls, quadratic]).T
+
+        cross = covariances[:, known:, :known]
+        self._slopes = cross @ precisions
+        self._intercepts = gaussians.means[:, known:] - times(self._slopes, means)
+        variances = np.diagonal(covariances, axis1=1, axis2=2)[:, known:] - (self._slopes * cross).sum(axis=2)
+        self._deviations = np.sqrt(variances.clip(1e-10))
+
+    def log_densities(self, values: np.ndarray) -> np.ndarray:
+        """(runners, components), as one matrix product."""
+        centred = values - self._origin
+        products = outer(centred, centred)[:, *lower_triangle(len(self._origin))]
+        return np.column_stack([np.ones(len(values)), centred, products]) @ self._coefficients
+
+    def forecast(
+        self, values: np.ndarray, log_weights: np.ndarray, levels: np.ndarray, limits: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Quantiles (runners, targets, levels), and the chance that the last target is below `limits`."""
+        scores = self.log_densities(values)
+        scores += log_weights
+        lines = np.concatenate([self._intercepts[:, :, None], self._slopes], axis=2)
+        inputs = np.column_stack([np.ones(len(values)), values - self._origin])
+        return _summarise(scores, inputs, lines, self._deviations, levels, ndtri(levels), limits)
+
+
+def stretches_between(mats: np.ndarray, segments: int) -> np.ndarray:
+    """From the start to the first of `mats`, and from each to the next."""
+    index = np.arange(segments)
+    return (index > np.r_[-1, mats[:-1]][:, None]) & (index <= mats[:, None])
+
+
+def stretches_from(mat: int, later: np.ndarray, segments: int) -> np.ndarray:
+    index = np.arange(segments)
+    return (index > mat) & (index <= later[:, None])
+
+
+@kernel
+def _summarise(
+    scores: np.ndarray,
+    inputs: np.ndarray,
+    lines: np.ndarray,
+    deviations: np.ndarray,
+    levels: np.ndarray,
+    normal_scores: np.ndarray,
+    limits: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    runners, components = scores.shape
+    quantiles, chances = np.empty((runners, lines.shape[1], len(levels))), np.empty(runners)
+    kept = np.empty(components, np.uint32)
+    mixture = np.zeros((3, components + LANES), np.float32)  # weights, means and inverse deviations
+    for runner in range(runners):
+        peak, count = scores[runner].max(), 0
+        for component in range(components):
+            kept[count] = component
+            count += scores[runner, component] > peak + math.log(NEGLIGIBLE)
+        mixture[0, count : count + LANES] = 0
+        for index in range(count):
+            mixture[0, index] = math.exp(np.float32(scores[runner, kept[index]] - peak))
+        mixture[0, :count] /= mixture[0, :count].sum()
+
+        for target in range(lines.shape[1]):
+            first = second = 0.0
+            for index in range(count):
+                mean, deviation = 0.0, deviations[kept[index], target]
+                for axis in range(inputs.shape[1]):
+                    mean += lines[kept[index], target, axis] * inputs[runner, axis]
+                mixture[1, index], mixture[2, index] = mean, 1 / deviation
+                first += mixture[0, index] * mean
+                second += mixture[0, index] * deviation**2
+            for level in range(len(levels)):
+                guess = first + math.sqrt(second) * normal_scores[level]
+                quantiles[runner, target, level] = _quantile(mixture, count, levels[level], guess)
+        chances[runner] = min(_distribution(mixture, count, limits[runner])[0], 1.0)
+    return quantiles, chances
+
+
+@kernel
+def _quantile(mixture: np.ndarray, count: int, level: float, guess: float) -> float:
+    """Newton's method, kept inside a shrinking bracket."""
+    low, high = guess - 30.0, guess + 30.0
+    for _ in range(60):
+        below, density = _distribution(mixture, count, guess)
+        low, high = (guess, high) if below < level else (low, guess)
+        step = min(max((level - below) / density, -0.5), 0.5)
+        if abs(step) < 1e-5:
+            return guess + step
+        guess = guess + step if low < guess + step < high else (low + high) / 2
+    return guess
+
+
+@kernel
+def _distribution(mixture: np.ndarray, count: int, value: float) -> tuple[float, float]:
+    """The distribution function and the density of a mixture of normals."""
+    below = density = splat(0)
+    for index in range(0, count, LANES):
+        weight, scale = load(mixture, index), load(mixture, 2 * mixture.shape[1] + index)
+        z = (value - load(mixture, mixture.shape[1] + index)) * scale
+        bell = exp2(z * z * (-0.5 / math.log(2))) * (1 / math.sqrt(2 * math.pi))
+        tail = bell * _mills_ratio(maximum(z, 0 - z))
+        below += weight * where_less(z, 0, tail, 1 - tail)
+        density += weight * scale * bell
+    return total(below), total(density) + 1e-30
+
+
+@inlined
+def _mills_ratio(z: Vec) -> Vec:
+    """Abramowitz and Stegun 26.2.17, which gives the normal tail within 1e-7."""
+    t = 1 / (1 + 0.2316419 * z)
+    return t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))

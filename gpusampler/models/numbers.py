@@ -1,0 +1,45 @@
+"""DPCluster on any table of numbers, for the estimator."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from scipy.special import logsumexp
+
+from gpusampler.errors import InputError
+from gpusampler.models.dpcluster.model import DPClusterModel, Report, check_settings
+from gpusampler.sampling.interface import Arrays, Role, Variable
+from gpusampler.settings import Settings
+
+PROBES = 8
+FINEST = 1e-5  # of a column's spread: about what float32 can tell apart with digits to spare
+
+
+def prepare(*_: Any) -> NoReturn:
+    raise InputError("tables of numbers are fitted from Python, with gpusampler.DPCluster")
+
+
+def dequantised(values: np.ndarray, resolution: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    """Standardised `values`, each spread over the interval that it stands for, so that no two are equal.
+
+    Without a `resolution`, a column's is the smallest step between its values. Where that step is coarse,
+    as in a 0/1 column, the values are taken to be distinct states, and get a narrow normal blur instead.
+    """
+    if resolution is None:
+        resolution = np.array([np.diff(np.unique(column)).min(initial=np.inf) for column in values.T])
+        coarse = resolution > 0.5
+        resolution, blur = np.where(coarse, 0, resolution), np.where(coarse, 0.05, FINEST)
+    else:
+        blur = np.full(len(resolution), FINEST)
+    return values + resolution * rng.uniform(-0.5, 0.5, values.shape) + blur * rng.normal(size=values.shape)
+
+
+def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
+    check_settings(settings, {})
+    values = inputs["values"]
+    probes = values[np.random.default_rng(0).choice(len(values), min(PROBES, len(values)), replace=False)]
+    report = Report(
+        variables={"probe_log_density": Variable(Role.JUDGED, ("probe",), "at a few of the points")},
+        coords={"axis": np.arange(values.shape[1]), "probe": np.arange(len(probes))},
+        of=lambda mixture: {"probe_log_density": logsumexp(mixture.log_densities(probes), axis=1)},
+    )
+    return DPClusterModel(values=values, settings=settings, report=report, warmup=200, start_clusters=10)
