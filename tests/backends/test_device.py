@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from emulator import stand_in
 
 from gpusampler.backends.cuda import device
 from gpusampler.backends.select import select_backend
@@ -103,8 +104,35 @@ def test_mistaken_arguments_are_refused(cuda_backend, primitives):
 
 
 def test_running_out_of_memory_says_what_to_do(cuda_backend):
-    with pytest.raises(SamplingError, match=r"no room for another 1,048,576 MB: use fewer chains"):
+    with pytest.raises(
+        SamplingError, match=r"Out of memory allocating 1,099,511,627,776 bytes.*: use fewer chains"
+    ):
         cuda_backend.empty((2**40, np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("cudaErrorMemoryAllocation: out of memory", "use fewer chains"),
+        ("cudaErrorECCUncorrectable: uncorrectable ECC error encountered", "use --device cpu"),
+    ],
+)
+def test_a_failure_in_queued_work_is_one_clear_line(emulated, monkeypatch, text, advice):
+    def fail(event):
+        raise stand_in.CUDAError(text)
+
+    monkeypatch.setattr(stand_in.Event, "synchronize", fail)
+    with pytest.raises(SamplingError, match=rf"^the GPU, .* failed \({text}\): {advice}"):
+        emulated.download(*emulated.upload(np.ones(3)))
+
+
+def test_streams_share_counters_but_no_arrays(emulated):
+    other = emulated.with_own_stream()
+    (values,) = other.upload(np.ones(3))
+    assert other.counters is emulated.counters
+    assert other.download(values)[0].tolist() == [1, 1, 1]
+    with pytest.raises(stand_in.KernelFault, match="other than its own"):
+        emulated.download(values)
 
 
 def test_auto_takes_a_device_that_works(cuda_backend, monkeypatch):

@@ -7,10 +7,14 @@ from emulator import stand_in
 from emulator.build import CAN_CHECK_RACES, COMPILER
 from gpusampler.backends.cuda.device import CudaBackend
 
-__all__ = ["CAN_CHECK_RACES", "COMPILER", "emulated_backend"]
+__all__ = ["CAN_CHECK_RACES", "COMPILER", "emulated_backend", "emulated_cupy"]
+
+
+def emulated_cupy(check_races=False):
+    """`check_races` checks every memory access for races, bounds and alignment, and is much slower."""
+    kernel = partial(stand_in.RawKernel, check_races=check_races)
+    return SimpleNamespace(cuda=stand_in.cuda, RawKernel=kernel)
 
 
 def emulated_backend(check_races=False):
-    """`check_races` checks every memory access for races, bounds and alignment, and is much slower."""
-    kernel = partial(stand_in.RawKernel, check_races=check_races)
-    return CudaBackend(SimpleNamespace(cuda=stand_in.cuda, RawKernel=kernel))
+    return CudaBackend(emulated_cupy(check_races))

@@ -109,6 +109,7 @@ inline double max(double a, double b) { return a > b || b != b ? a : b; }
 #define __logf logf
 #define __log2f log2f
 inline float __fdividef(float a, float b) { return a / b; }
+inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __frcp_rn(float x) { return 1 / x; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }

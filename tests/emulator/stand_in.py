@@ -1,7 +1,7 @@
 """The part of CuPy that the back end calls, on host memory.
 
-It is stricter than a device: fresh memory holds NaN, a write just outside an allocation is an error, and
-arguments must have exactly the types that the host compiler sees in the kernel's signature.
+It is stricter than a device: fresh memory holds NaN, a write just outside an allocation is an error, so is
+its use on a second stream, and arguments must have exactly the types that the host compiler sees.
 """
 
 import ctypes
@@ -9,6 +9,7 @@ import itertools
 import math
 import re
 import threading
+import time
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -28,6 +29,7 @@ DEFAULT_SHARED = 48 * 1024
 
 _running = threading.Lock()  # a library holds one launch's state
 _launches = {}
+_current = threading.local()
 
 
 class KernelFault(RuntimeError):
@@ -38,27 +40,33 @@ class OutOfMemoryError(MemoryError):
     pass
 
 
+class CUDAError(RuntimeError):
+    pass
+
+
 class MemoryPointer:
-    def __init__(self, guarded, offset=0):
-        self.guarded, self.offset = guarded, offset
+    def __init__(self, guarded, stream, offset=0):
+        self.guarded, self.stream, self.offset = guarded, stream, offset
         self.ptr = guarded.ctypes.data + GUARD + offset
         self.extent = (self.ptr - offset, len(guarded) - 2 * GUARD)
 
     def __add__(self, offset):
-        return MemoryPointer(self.guarded, self.offset + offset)
+        return MemoryPointer(self.guarded, self.stream, self.offset + offset)
 
-    def _span(self, size):
+    def span(self, size):
+        if self.stream is not _current.streams[-1]:
+            raise KernelFault("memory is used on a stream other than its own")
         assert self.offset + size <= self.extent[1], "a copy past the allocation"
         return self.ptr
 
     def memset_async(self, value, size, stream=None):
-        ctypes.memset(self._span(size), value, size)
+        ctypes.memset(self.span(size), value, size)
 
     def copy_from_host_async(self, mem, size, stream=None):
-        ctypes.memmove(self._span(size), mem, size)
+        ctypes.memmove(self.span(size), mem, size)
 
     def copy_to_host_async(self, mem, size, stream=None):
-        ctypes.memmove(mem, self._span(size), size)
+        ctypes.memmove(mem, self.span(size), size)
 
     def guards_intact(self):
         return self.guarded[:GUARD].tobytes() == self.guarded[-GUARD:].tobytes() == bytes([POISON]) * GUARD
@@ -69,19 +77,33 @@ def alloc(size):
         raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
     raw = np.full(size + 2 * GUARD + 256, POISON, np.uint8)
     start = -raw.ctypes.data % 256
-    return MemoryPointer(raw[start : start + size + 2 * GUARD])
+    return MemoryPointer(raw[start : start + size + 2 * GUARD], _current.streams[-1])
 
 
 class Device(nullcontext):
     id = 0
 
 
-class Stream(nullcontext):
+class Event:
+    def record(self):
+        self.seconds = time.perf_counter()
+
+    def synchronize(self):
+        pass
+
+
+class Stream:
     def __init__(self, non_blocking=False):
-        super().__init__()
+        pass
+
+    def __enter__(self):
+        vars(_current).setdefault("streams", []).append(self)
+
+    def __exit__(self, *error):
+        _current.streams.pop()
 
     def record(self):
-        return SimpleNamespace(synchronize=lambda: None)
+        return Event()
 
 
 class RawKernel:
@@ -123,16 +145,19 @@ class RawKernel:
 
 def _by_value(argument):
     if argument is None or isinstance(argument, MemoryPointer):
-        return "p8", np.array(0 if argument is None else argument.ptr, np.uint64)
+        return "p8", np.array(0 if argument is None else argument.span(0), np.uint64)
     value = np.array(argument)
     return f"{value.dtype.kind}{value.itemsize}", value
 
 
 cuda = SimpleNamespace(
     Device=Device,
+    Event=Event,
     Stream=Stream,
+    get_elapsed_time=lambda start, end: 1000 * (end.seconds - start.seconds),
+    driver=SimpleNamespace(CUDADriverError=CUDAError),
     alloc=alloc,
     alloc_pinned_memory=bytearray,
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
-    runtime=SimpleNamespace(getDeviceProperties=lambda device: PROPERTIES),
+    runtime=SimpleNamespace(getDeviceProperties=lambda device: PROPERTIES, CUDARuntimeError=CUDAError),
 )

@@ -1,15 +1,17 @@
 """The CUDA back end: the one place that calls CuPy.
 
+    backend = backend.with_own_stream()                                   # once for each batch of chains
     times, weights = backend.upload(times, weights)                       # one copy
     counts, sums = backend.zeros((chains, np.int32), ((chains, 8), np.float64))
     kernel = backend.kernel("file", "function", DIMENSIONS=3)             # compiled once
     kernel((blocks, chains), 256, times, weights, len(times), counts, sums, shared_bytes=4096)
     counts, sums = backend.download(counts, sums)                         # one copy; waits
 
-All work goes to one stream, in the order of the calls, so any thread may use any array. Only `download`
-waits, and it releases the GIL, so one batch's host work overlaps another's kernels.
+A back end's work runs in the order of the calls, from any thread, and its arrays are for it alone.
+Only `download` waits, and it releases the GIL, so one batch's host work overlaps another's kernels.
 """
 
+import copy
 import math
 import operator
 import threading
@@ -80,7 +82,7 @@ class Kernel:
         if shared_bytes > self.max_shared_bytes:
             raise SamplingError(
                 f"{self.name} needs {shared_bytes:,} bytes of shared memory and this GPU has "
-                f"{self.max_shared_bytes:,}: use the cpu device"
+                f"{self.max_shared_bytes:,}: use --device cpu"
             )
         converted = tuple(map(self._convert, self._parameters, arguments))
         grid = _as_tuple(grid)
@@ -113,21 +115,48 @@ class CudaBackend:
     def __init__(self, cupy: Any = None) -> None:
         self._cupy = cupy = cupy or import_module("cupy")
         self._device = cupy.cuda.Device()
-        self._stream = cupy.cuda.Stream(non_blocking=True)
         self._lock = threading.RLock()
-        self._kernels: dict[tuple[object, ...], Kernel] = {}
-        self._staged: list[Any] = []  # pinned buffers that queued uploads still read
         self.counters = Counters()
         properties = cupy.cuda.runtime.getDeviceProperties(self._device.id)
         self.description = f"{properties['name'].decode()} ({properties['totalGlobalMem'] / 2**30:.0f} GB)"
         self.multiprocessors: int = properties["multiProcessorCount"]
         self.max_shared_bytes: int = properties["sharedMemPerBlockOptin"]
+        self._open_stream()
+
+    def with_own_stream(self) -> "CudaBackend":
+        """The same device and counters, with a queue whose kernels can run beside those of the others."""
+        other = copy.copy(self)
+        other._open_stream()
+        return other
+
+    def _open_stream(self) -> None:
+        with self._explaining_failures(), self._device:
+            self._stream = self._cupy.cuda.Stream(non_blocking=True)
+        self._kernels: dict[tuple[object, ...], Kernel] = {}
+        self._staged: list[Any] = []  # pinned buffers that queued uploads still read
 
     @contextmanager
     def queue(self) -> Iterator[None]:
         """Make this back end's device and stream current, for one thread at a time."""
-        with self._lock, self._device, self._stream:
+        with self._explaining_failures(), self._lock, self._device, self._stream:
             yield
+
+    @contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
+        cuda = self._cupy.cuda
+        try:
+            yield
+        except (
+            cuda.memory.OutOfMemoryError,
+            cuda.runtime.CUDARuntimeError,
+            cuda.driver.CUDADriverError,
+        ) as error:
+            cause = str(error).rstrip(".")
+            # The pool, the runtime and the driver all use these words.
+            advice = "use fewer chains, stop other jobs on it, or " * ("out of memory" in cause.lower())
+            raise SamplingError(
+                f"the GPU, {self.description}, failed ({cause}): {advice}use --device cpu"
+            ) from error
 
     def kernel(self, file: str, function: str, **defines: int) -> Kernel:
         """`function` of kernels/`file`.cu. CuPy keeps compiled modules, in memory and on disk."""
@@ -146,14 +175,8 @@ class CudaBackend:
             shape, dtype = _as_tuple(shape), np.dtype(dtype)
             placed.append((size, shape, dtype))
             size += -(-math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
-        try:
-            with self.queue():
-                memory = self._cupy.cuda.alloc(max(size, 1))
-        except self._cupy.cuda.memory.OutOfMemoryError as error:
-            raise SamplingError(
-                f"the GPU, {self.description}, has no room for another {size / 2**20:,.0f} MB: "
-                "use fewer chains, stop other jobs on it, or use the cpu device"
-            ) from error
+        with self.queue():
+            memory = self._cupy.cuda.alloc(max(size, 1))
         return tuple(DeviceArray(memory, *place) for place in placed)
 
     def zeros(self, *layouts: Layout) -> tuple[DeviceArray, ...]:
@@ -194,9 +217,10 @@ class CudaBackend:
                 self.counters.bytes_down += size
             finished = self._stream.record()
             staged, self._staged = self._staged, []
-        finished.synchronize()
+        with self._explaining_failures():
+            finished.synchronize()
         del staged  # only now may the pool hand these buffers out again
-        return tuple(views[array].copy() for array in arrays)
+        return tuple(views[array] for array in arrays)
 
     def probe(self) -> None:
         """Compile and run a kernel, and raise unless it gives Philox's published test vector."""
