@@ -10,6 +10,7 @@ batch's chains on the first axis.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from typing import NamedTuple, Protocol
 
@@ -42,6 +43,11 @@ class Field:
     knots: np.ndarray  # (bends,)
     mean_basis: np.ndarray  # (sets of means, dimensions): means = mean_centre + mean_basis @ location
     mean_centre: float
+    weights: np.ndarray | None = None  # float32: the runners that each value stands for, where not one each
+
+    @cached_property
+    def runners(self) -> int:
+        return len(self.values) if self.weights is None else round(self.weights.sum(dtype=float))
 
 
 class Mixture(NamedTuple):
@@ -63,7 +69,7 @@ class Likelihood(NamedTuple):
     """With the assignments summed out."""
 
     value: np.ndarray  # (chains,): Σ log p(x)
-    gradient: np.ndarray  # (chains, warps, coefficients)
+    gradient: np.ndarray  # (chains, warps, coefficients); no coefficients unless it was asked for
 
 
 class Phase(NamedTuple):
@@ -83,7 +89,8 @@ class Dynamics(NamedTuple):
         + Σ_dk [location²/2 + p²/2m + (log m)/2],   where m = 1 + (n_k + 1) information_d
         + Σ_k [R log Γ(a) - log(dlog a/dv) + p_v²/2R] + alpha_rate α - alpha_power log α   (HDP only)
 
-    and α = alpha_rest + Σ_k a. W is the warped data spread onto the grid. u (DP) or v (HDP) reflects at `floor`.
+    and α = alpha_rest + Σ_k a. W is the warped data spread onto the grid.
+    u (DP) or v (HDP) reflects at `floor`.
     """
 
     hierarchical: bool
@@ -109,10 +116,10 @@ class ShiftedKernels(Protocol):
         """Assign every runner, with the uniform of (tick.seed, runner, tick.iteration, chain, stream 0).
 
         Chances accumulate from the last slot to the first, so that the tiny weights of new atoms, which
-        come last, survive float32.
+        come last, survive float32. The field must have no weights.
         """
 
-    def likelihood(self, warp: np.ndarray, mixture: Mixture) -> Likelihood: ...
+    def likelihood(self, warp: np.ndarray, mixture: Mixture, *, gradient: bool) -> Likelihood: ...
 
     def trajectory(
         self, warp: np.ndarray, position: Phase, momentum: Phase, dynamics: Dynamics

@@ -19,8 +19,9 @@ SHARE = 16_384  # the least work worth handing to a thread, in runners
 class Kernels:
     def __init__(self, backend: Backend, field: Field) -> None:
         self.field = field
-        self.runners = len(field.values)
-        self.values = np.concatenate([field.values, np.zeros(LANES, np.float32)])
+        self.runners = field.runners
+        weights = np.zeros(0, np.float32) if field.weights is None else np.pad(field.weights, (0, LANES))
+        self.data = np.pad(field.values, (0, LANES)), weights
         self.knots = field.knots.astype(np.float32)
         starts, cell = shifted.split_cells(field, CHUNK)
         self.rows, self.tallies = field.cell_row[cell], field.cell_tally[cell]
@@ -48,8 +49,8 @@ class Kernels:
         residuals = by_tally[..., padded : padded + slots] / scale[:, None, None]
         return Tallies(by_group[..., :slots], by_tally[..., :slots], residuals, square_sums / scale**2)
 
-    def likelihood(self, warp: np.ndarray, mixture: Mixture) -> Likelihood:
-        out = np.empty((len(self.chunks), 1 + warp.shape[2]))
+    def likelihood(self, warp: np.ndarray, mixture: Mixture, *, gradient: bool) -> Likelihood:
+        out = np.empty((len(self.chunks), 1 + warp.shape[2] * gradient))
         sums = np.zeros((*warp.shape[:2], out.shape[1]))
         parameters, scale = self._parameters(warp, mixture)
         for chain, own in enumerate(parameters):
@@ -75,8 +76,8 @@ class Kernels:
                 origin = dynamics.grid_origin[chain]
                 trajectory(
                     self.spread(warp[chain], origin, spacing, dynamics.grid_points),
-                    field.row_weights, self.means_start, basis, (field.mean_centre - origin) / spacing, spacing,
-                    size[chain], shape[chain], location[chain], log_sigma[chain],
+                    field.row_weights, self.means_start, basis, (field.mean_centre - origin) / spacing,
+                    spacing, size[chain], shape[chain], location[chain], log_sigma[chain],
                     dynamics.information.astype(np.float32), int(dynamics.atoms[chain]), self.runners,
                     sigma_prior, alpha_prior[chain], dynamics.hierarchical, dynamics.floor,
                     float(dynamics.step_size[chain]), dynamics.steps,
@@ -90,7 +91,7 @@ class Kernels:
         """One chain's warped values as weights on (rows, points)."""
         moments = np.zeros((len(self.field.row_means), points, len(shifted.GRID_NODES)), np.float32)
         runners.spread(
-            self.values, self.chunks, self.rows, self.knots, warp.astype(np.float32), origin, spacing, moments
+            *self.data, self.chunks, self.rows, self.knots, warp.astype(np.float32), origin, spacing, moments
         )
         return runners.moments_to_nodes(moments)
 
@@ -106,7 +107,7 @@ class Kernels:
     def _run(self, kernel: Callable[..., None], parameters: tuple, *outputs: np.ndarray) -> None:
         def work(first: int, stop: int) -> None:
             own = slice(self.shares[first], self.shares[stop])
-            kernel(self.values, self.chunks[own], self.knots, *parameters, *(out[own] for out in outputs))
+            kernel(*self.data, self.chunks[own], self.knots, *parameters, *(out[own] for out in outputs))
 
         run_split(work, len(self.shares) - 1)
 

@@ -13,6 +13,7 @@ from gpusampler.backends.cpu.philox import uniforms
 from gpusampler.backends.cpu.simd import (
     LANES,
     Vec,
+    add,
     exp2,
     inlined,
     kernel,
@@ -49,10 +50,10 @@ def _warp(x: Vec, warp: np.ndarray, group: int, knots: np.ndarray) -> tuple[Vec,
 
 
 @inlined
-def _values(values: np.ndarray, at: int, stop: int) -> tuple[Vec, Vec]:
-    """Sixteen values and a mask of those before `stop`. The others repeat the last one."""
-    mask = where_less(lane_numbers(), stop - at, 1.0, 0.0)
-    return where_less(0.0, mask, load(values, at), values[stop - 1]), mask
+def _values(values: np.ndarray, weights: np.ndarray, at: int, stop: int) -> tuple[Vec, Vec]:
+    """Sixteen values and their weights, which are one if none are given, and zero from `stop` on."""
+    weight = where_less(lane_numbers(), stop - at, load(weights, at) if len(weights) else splat(1), 0.0)
+    return where_less(0.0, weight, load(values, at), values[stop - 1]), weight
 
 
 @inlined
@@ -107,6 +108,7 @@ def _tile_ends(values: np.ndarray, start: int, stop: int) -> Vec:
 @kernel
 def likelihood(
     values: np.ndarray,
+    weights: np.ndarray,
     chunks: np.ndarray,
     knots: np.ndarray,
     warp: np.ndarray,
@@ -116,7 +118,11 @@ def likelihood(
     scale: float,
     out: np.ndarray,
 ) -> None:
-    """out[chunk] = (Σ log2 of the unnormalised density, gradient of the natural log by warp coefficient)."""
+    """out[chunk] = (Σ log2 of the unnormalised density, gradient of the natural log by warp coefficient).
+
+    The gradient is skipped where `out` has no room for it.
+    """
+    gradient = out.shape[1] > 1
     near, near_slots = np.empty((3, slots), np.float32), np.empty(slots, np.int64)
     by_bend = np.empty((len(knots), LANES), np.float32)
     for chunk in range(len(chunks)):
@@ -132,7 +138,7 @@ def likelihood(
             )
             logs = splat(0)
             for at in range(start, end, LANES):
-                x, mask = _values(values, at, end)
+                x, weight = _values(values, weights, at, end)
                 z, y, slope = _warp(x, warp, group, knots)
                 scaled = y * scale
                 peak = splat(tile_peak) if shared else _own_peaks(scaled, near, count)
@@ -142,8 +148,10 @@ def likelihood(
                     term = exp2(near[0, index] - peak - distance * distance)
                     density += term
                     pull += term * distance
-                logs += mask * (log2(density * slope) + peak)
-                share = mask / (density * slope)
+                logs += weight * (log2(density * slope) + peak)
+                if not gradient:
+                    continue
+                share = weight / (density * slope)
                 score, per_slope = share * slope * pull * (2 * scale / LOG2_E), share * density
                 by_shift -= score * slope
                 by_offset += score
@@ -151,21 +159,19 @@ def likelihood(
                 for knot in range(len(knots)):
                     past = maximum(z - knots[knot], 0.0)
                     by_shift -= where_less(0.0, past, per_slope * warp[group, WARP_TERMS + knot], 0.0)
-                    store(
-                        by_bend,
-                        knot * LANES,
-                        load(by_bend, knot * LANES) + past * (0.5 * past * score + per_slope),
-                    )
+                    add(by_bend, knot * LANES, past * (0.5 * past * score + per_slope))
             log_density += total(logs) if count else np.nan
         out[chunk, 0] = log_density
-        out[chunk, 1], out[chunk, 2], out[chunk, 3] = total(by_shift), total(by_offset), total(by_slope)
-        for knot in range(len(knots)):
-            out[chunk, 1 + WARP_TERMS + knot] = total(load(by_bend, knot * LANES))
+        if gradient:
+            out[chunk, 1], out[chunk, 2], out[chunk, 3] = total(by_shift), total(by_offset), total(by_slope)
+            for knot in range(len(knots)):
+                out[chunk, 1 + WARP_TERMS + knot] = total(load(by_bend, knot * LANES))
 
 
 @kernel
 def sweep(
     values: np.ndarray,
+    weights: np.ndarray,
     chunks: np.ndarray,
     knots: np.ndarray,
     warp: np.ndarray,
@@ -180,7 +186,8 @@ def sweep(
 ) -> None:
     """out[chunk, (size, Σ scaled residual), slot], and Σ scaled residual²; key = (seed, iteration, chain)."""
     near, near_slots = np.empty((3, slots), np.float32), np.empty(slots, np.int64)
-    cumulative, sums = np.empty((slots, LANES), np.float32), np.empty((slots, 2, LANES), np.float32)
+    cumulative, sums = np.empty((slots, TILE), np.float32), np.empty((slots, 2, LANES), np.float32)
+    targets, offsets = np.empty(TILE, np.float32), np.empty(TILE, np.float32)
     for chunk in range(len(chunks)):
         first, stop, group = chunks[chunk, 0], chunks[chunk, 1], chunks[chunk, 2]
         weights_at, means_at = chunks[chunk, 3] * slots, chunks[chunk, 4] * slots
@@ -192,26 +199,34 @@ def sweep(
             count, tile_peak, shared = _find_near(
                 ends, log_weights, weights_at, means, means_at, bits, near, near_slots
             )
-            for at in range(start, end, LANES):
-                x, unplaced = _values(values, at, end)
+            centre, unplaced, unplaced_sum = 0.5 * (smallest(ends) + largest(ends)), splat(0), splat(0)
+            for at in range(0, end - start, LANES):
+                x, present = _values(values, weights, start + at, end)
                 scaled = _warp(x, warp, group, knots)[1] * scale
-                uniform = uniforms(key[0], at, key[1], key[2], 0)
                 peak = splat(tile_peak) if shared else _own_peaks(scaled, near, count)
                 density = splat(0)
                 for index in range(count):
                     distance = near[1, index] - scaled
                     density += exp2(near[0, index] - peak - distance * distance)
-                    store(cumulative, index * LANES, density)
-                target, residual = uniform * density, splat(0)
-                for index in range(count):
-                    beyond = where_less(load(cumulative, index * LANES), target, unplaced, 0.0)
-                    here, unplaced = unplaced - beyond, beyond
-                    own = here * (scaled - near[1, index])
-                    residual += own
-                    to = near_slots[index] * 2 * LANES
-                    store(sums, to, load(sums, to) + here)
-                    store(sums, to + LANES, load(sums, to + LANES) + own)
-                square_sum += residual * residual
+                    store(cumulative, index * TILE + at, density)
+                offset = present * (scaled - centre)
+                store(targets, at, present * density * uniforms(key[0], start + at, key[1], key[2], 0))
+                store(offsets, at, offset)
+                unplaced, unplaced_sum = unplaced + present, unplaced_sum + offset
+                square_sum += offset * offset
+            # A cluster takes the runners whose targets lie beyond the one before it, and not beyond its own.
+            for index in range(count):
+                beyond, beyond_sum = splat(0), splat(0)
+                for at in range(0, end - start, LANES):
+                    reached, target = load(cumulative, index * TILE + at), load(targets, at)
+                    beyond = where_less(reached, target, beyond + 1.0, beyond)
+                    beyond_sum = where_less(reached, target, beyond_sum + load(offsets, at), beyond_sum)
+                size, offset_sum, mean = unplaced - beyond, unplaced_sum - beyond_sum, near[1, index] - centre
+                residual = offset_sum - size * mean
+                add(sums, 2 * near_slots[index] * LANES, size)
+                add(sums, (2 * near_slots[index] + 1) * LANES, residual)
+                square_sum -= mean * (offset_sum + residual)
+                unplaced, unplaced_sum = beyond, beyond_sum
         for slot in range(slots):
             out[chunk, 0, slot] = total(load(sums, 2 * slot * LANES))
             out[chunk, 1, slot] = total(load(sums, (2 * slot + 1) * LANES))
@@ -221,6 +236,7 @@ def sweep(
 @kernel
 def spread(
     values: np.ndarray,
+    weights: np.ndarray,
     chunks: np.ndarray,
     rows: np.ndarray,
     knots: np.ndarray,
@@ -229,7 +245,7 @@ def spread(
     spacing: float,
     moments: np.ndarray,
 ) -> None:
-    """Add to moments[row, point] the sums of t⁰..t⁵, t being a value's fraction past that grid point."""
+    """Add to moments[row, point] the weighted sums of t⁰..t⁵, t being the fraction past that grid point."""
     places = np.empty(TILE + LANES, np.float32)
     last_point = moments.shape[1] - 1
     for chunk in range(len(chunks)):
@@ -245,10 +261,11 @@ def spread(
                 m0 = m1 = m2 = m3 = m4 = m5 = np.float32(0)
                 while index < end - start and places[index] < np.float32(point + 1):
                     t = places[index] - np.float32(point)
-                    square = t * t
-                    cube = square * t
-                    m0, m1, m2 = m0 + np.float32(1), m1 + t, m2 + square
-                    m3, m4, m5 = m3 + cube, m4 + square * square, m5 + square * cube
+                    weight = weights[start + index] if len(weights) else np.float32(1)
+                    square, once = t * t, weight * t
+                    twice, thrice = weight * square, once * square
+                    m0, m1, m2 = m0 + weight, m1 + once, m2 + twice
+                    m3, m4, m5 = m3 + thrice, m4 + twice * square, m5 + thrice * square
                     index += 1
                 for power, moment in enumerate((m0, m1, m2, m3, m4, m5)):
                     moments[row, point, power] += moment

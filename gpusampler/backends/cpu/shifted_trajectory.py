@@ -10,6 +10,7 @@ import numpy as np
 from gpusampler.backends.cpu.simd import (
     LANES,
     Vec,
+    add,
     exp2,
     inlined,
     kernel,
@@ -37,9 +38,8 @@ def _unfold(u: Vec) -> tuple[Vec, Vec, Vec, Vec]:
     half = 0.5 * u
     small = exp2(maximum(minimum(half, 0.0 - half) * LOG2_E, -40.0))
     ratio = where_less(small, 0.02, 1.0 - small * (0.5 - small * (1 / 3)), log2(1.0 + small) * LN_2 / small)
-    factor = where_less(
-        half, 0.0, small, 1.0
-    )  # softplus = factor · root, and the sigmoid = factor / (1 + small)
+    # softplus = factor · root, and the sigmoid = factor / (1 + small)
+    factor = where_less(half, 0.0, small, 1.0)
     root = where_less(half, 0.0, ratio, half + small * ratio)
     rho = 1.0 / (root * (1.0 + small))
     softplus = factor * root
@@ -49,11 +49,6 @@ def _unfold(u: Vec) -> tuple[Vec, Vec, Vec, Vec]:
         rho,
         0.5 * (1.0 - rho * (softplus + 1.0)),
     )
-
-
-@inlined
-def _add(array: np.ndarray, at: int, value: Vec) -> None:
-    store(array, at, load(array, at) + value)
 
 
 @kernel
@@ -81,8 +76,8 @@ def _glide(
             at = dimension * slots + slot
             mobility = 1.0 / (1.0 + (load(runners, slot) + 1.0) * information[dimension])
             speed = load(momentum, at) * mobility
-            _add(location, at, time * speed)
-            _add(by_runners, slot, (speed * speed - mobility) * (0.5 * time * information[dimension]))
+            add(location, at, time * speed)
+            add(by_runners, slot, (speed * speed - mobility) * (0.5 * time * information[dimension]))
 
 
 @inlined
@@ -126,7 +121,7 @@ def _grid_forces(
             size, at = sizes[group, atom], start + windows[atom]
             if size > SMALLEST_SIZE:
                 for part in range(0, GRID_WINDOW, LANES):
-                    _add(ratios, at + part, size * load(bells, atom * GRID_WINDOW + part))
+                    add(ratios, at + part, size * load(bells, atom * GRID_WINDOW + part))
         for point in range(0, points, LANES):
             store(ratios, start + point, load(data, row * points + point) / load(ratios, start + point))
     squares = splat(0)
@@ -172,7 +167,7 @@ def _kick_shapes(
         far = a + 2.5  # ψ(a + 1) by two steps of the recurrence and the asymptotic series, within 2e-4
         digamma = log2(far) * LN_2 + 1.0 / (24.0 * far * far) - (2.0 * a + 3.0) / ((a + 1.0) * (a + 2.0))
         by_log_shape = groups + a * (load(log_sizes, slot) - groups * digamma + by_alpha)
-        _add(momentum, slot, time * (by_log_shape * rho + by_jacobian))
+        add(momentum, slot, time * (by_log_shape * rho + by_jacobian))
 
 
 @kernel
@@ -247,9 +242,9 @@ def trajectory(
             for slot in range(0, slots, LANES):
                 impulse = load(by_mean, slot) * (step_size * per_point)
                 for dimension in range(basis.shape[1]):
-                    _add(where_momentum, dimension * slots + slot, basis[means, dimension] * impulse)
+                    add(where_momentum, dimension * slots + slot, basis[means, dimension] * impulse)
         for at in range(0, where.size, LANES):
-            _add(where_momentum, at, -step_size * load(where, at))
+            add(where_momentum, at, -step_size * load(where, at))
         by_prior = 2 * sigma_prior[1] * (per_point / spacing) ** 2 - 2 * sigma_prior[0]
         log_sigma[1] += step_size * (squares - field_size + by_prior)
         if hierarchical:
@@ -260,4 +255,4 @@ def trajectory(
             for at in range(slot, groups * slots, slots):
                 by_g = step_size * load(by_size, at) + load(by_runners, slot)
                 by_log_g = load(sizes, at) * by_g + step_size * load(shapes, slot)
-                _add(u_momentum, at, by_log_g * load(rhos, at) + step_size * load(by_jacobian, at))
+                add(u_momentum, at, by_log_g * load(rhos, at) + step_size * load(by_jacobian, at))

@@ -149,6 +149,12 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     return (types.void(array, offset, value), generate) if _holds_floats(array) and value == vector else None
 
 
+@inlined
+def add(array: Any, offset: int, value: Vec) -> None:
+    """Add to the lanes `offset` onwards."""
+    store(array, offset, load(array, offset) + value)
+
+
 @intrinsic
 def splat(_: Any, scalar: Any) -> Any:
     return _lanewise(lambda builder, value: value, scalar)

@@ -14,6 +14,7 @@ from gpusampler.models.finish.curves import course_mixing, curve_basis
 from gpusampler.models.finish.distribution import Distributions
 from gpusampler.models.finish.forms import form_of
 from gpusampler.models.finish.reported import Reported
+from gpusampler.models.finish.sketch import bin_width, sketch
 from gpusampler.models.finish.warps import Shift, Stretch, Warp
 from gpusampler.models.weights import DirichletProcess, GammaPrior, HierarchicalDirichletProcess, WeightPrior
 from gpusampler.sampling.interface import Arrays, Backend, Sampler, Variable
@@ -94,6 +95,7 @@ class FinishModel:
         spread, self.rotation = np.linalg.eigh(information)
         self.location_information = np.maximum(spread, 0)
         self.group_cohorts = self._cohorts(np.zeros(len(rows), int), *self.groups)
+        self._sketches: dict[float, Field] = {}
 
     def cohorts(self, race: np.ndarray, sex: np.ndarray, low: np.ndarray, high: np.ndarray) -> Cohorts:
         """From indices of race (or UNSEEN) and sex, and intervals of age; all four broadcast together.
@@ -166,6 +168,14 @@ class FinishModel:
             mean_basis=self.group_cohorts.mean_basis[: row_means[-1] + 1],
             mean_centre=self.priors.mu_mean - TYPICAL_HOURS,
         )
+
+    def sketch(self, sigma: float) -> Field:
+        """The field, or a much smaller one that serves as well for clusters of about this spread."""
+        width = bin_width(sigma, self.field.runners)
+        if width not in self._sketches:
+            sketched = sketch(self.field, width)
+            self._sketches[width] = sketched if 2 * len(sketched.values) < self.field.runners else self.field
+        return self._sketches[width]
 
     @cached_property
     def set_sizes(self) -> np.ndarray:

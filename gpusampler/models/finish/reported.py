@@ -10,6 +10,7 @@ from gpusampler.sampling.interface import Arrays, Role, Variable
 if TYPE_CHECKING:
     from gpusampler.models.finish.model import Draws, FinishModel
 
+MOVES = ("mixture", "curve", "swap", "sketch")
 LEVELS = np.array([0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99])
 PROBE_AGE_LEVELS = np.array([0.05, 0.5, 0.95])
 SCALE_SPAN = np.array([-0.6, 0.0, 0.6])  # latent hours: about the middle half of a field, and its centre
@@ -60,7 +61,7 @@ class Reported:
             self.variables["curve_coefficient"] = Variable(
                 stored, dims, "standard normal under the prior", "float32"
             )
-        for move in ("mixture", "curve", "swap"):
+        for move in MOVES:
             self.variables[f"{move}_acceptance"] = Variable(
                 Role.STATISTIC, (), f"of the {move} move", "float32"
             )

@@ -42,7 +42,7 @@ def curve_move(
         momentum = momentum + kick * push
         curve = curve + mass.colour(drift * momentum).reshape(curve.shape)
         curves = model.curves(curve, design)
-        likelihood = target.kernels.likelihood(model.warp.coefficients(curves), mixture)
+        likelihood = target.kernels.likelihood(model.warp.coefficients(curves), mixture, gradient=True)
         push = force(curve, curves, likelihood)
         momentum = momentum + kick * push
     proposed = Scored(state._replace(curve=curve), likelihood)
@@ -57,7 +57,7 @@ def group_curvature(target: Target, current: Scored) -> np.ndarray:
     warp, curves, mixture = target.model.warp, target.curves(current.state), target.mixture(current.state)
     gradient, columns = warp.pull_back(curves, current.likelihood.gradient), []
     for nudge in NUDGE * np.eye(curves.shape[2]):
-        nudged = target.kernels.likelihood(warp.coefficients(curves + nudge), mixture)
+        nudged = target.kernels.likelihood(warp.coefficients(curves + nudge), mixture, gradient=True)
         columns.append((gradient - warp.pull_back(curves + nudge, nudged.gradient)).mean(axis=0) / NUDGE)
     curvature = np.stack(columns, axis=-1)
     return (curvature + curvature.mT) / 2

@@ -33,7 +33,7 @@ def sigma_given_residuals(model: FinishModel, tallies: Tallies, rng: np.random.G
 def means_given_assignments(
     model: FinishModel, state: State, tallies: Tallies, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The clusters' locations and the additive curves in one Gaussian draw, as only their sum is identified."""
+    """The locations and the additive curves in one Gaussian draw, as only their sum is identified."""
     chains, tally_count, slots = tallies.sizes.shape
     own = model.group_cohorts.mean_basis[:tally_count]
     shared = model.group_cohorts.design if model.conjugate_curves else np.zeros((tally_count, 0))

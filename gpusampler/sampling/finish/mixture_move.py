@@ -53,7 +53,7 @@ def mixture_move(
         _pack(state.location.mT, moving, packed),
         np.log(state.sigma),
     )
-    masses = _masses(np.exp(unfold(start.size)[0]), dynamics, len(target.field.values))
+    masses = _masses(np.exp(unfold(start.size)[0]), dynamics, target.field.runners)
     momentum = Phase(
         *(np.sqrt(m) * rng.standard_normal(part.shape) for m, part in zip(masses, start, strict=True))
     )
@@ -90,7 +90,7 @@ def energy(
 ) -> np.ndarray:
     """H, less the log-likelihood under the normalised weights."""
     log_size, log_jacobian = unfold(position.size)
-    masses = _masses(np.exp(log_size), dynamics, len(target.field.values))
+    masses = _masses(np.exp(log_size), dynamics, target.field.runners)
     by_atom = (momentum.size**2 / 2 - log_jacobian).sum(axis=1)
     by_atom += (position.location**2 + momentum.location**2 / masses.location + np.log(masses.location)).sum(
         axis=1

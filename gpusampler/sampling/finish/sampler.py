@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from gpusampler.backends.shifted import shifted_kernels
 from gpusampler.models.finish.model import Draws, FinishModel
+from gpusampler.models.finish.reported import MOVES
 from gpusampler.sampling.finish.arrow import ArrowFactor
 from gpusampler.sampling.finish.curve_move import curve_mass, curve_move, group_curvature
 from gpusampler.sampling.finish.gibbs import gibbs_update
 from gpusampler.sampling.finish.mixture_move import MixtureTuning, mixture_move
 from gpusampler.sampling.finish.start import scattered_start
-from gpusampler.sampling.finish.state import Scored, State, Target
+from gpusampler.sampling.finish.state import Scored, State, Target, metropolis
 from gpusampler.sampling.finish.swap_move import sex_projections, swap_move
 from gpusampler.sampling.interface import Arrays, Backend, Tick
 
@@ -21,20 +21,21 @@ LEAST_TURN = 1.25
 STEP_SIZES = (0.05, 0.8)
 ANGLES = (0.02, math.pi / 2)
 MOST_CURVE_STEPS = 12
+SCHEDULE = [1.0, "c"]
 SETTLING_SWEEPS = 5  # plain sweeps that open the warm-up
 
 
 class FinishSampler:
     def __init__(self, model: FinishModel, backend: Backend) -> None:
-        self.model = model
-        self.target = Target(model, model.field, shifted_kernels(backend, model.field))
+        self.model, self.backend = model, backend
+        self.exact = self.sketch = Target(model, model.field, backend)
         self.projections = sex_projections(model) if model.form.cluster_curves and model.sexes > 1 else None
         # A cluster of n runners lies at u = 2√n, and u moves at unit speed.
         self.duration = 10 + DURATION * math.sqrt(len(model.field.values))
         self._mass: tuple[np.ndarray, ArrowFactor] | None = None
 
     def start(self, tick: Tick) -> Arrays:
-        state = scattered_start(self.target, len(tick.chains), tick.rng)
+        state = scattered_start(self.exact, len(tick.chains), tick.rng)
         channels = len(self.model.warp.channels)
         tuning = {
             "step_size": np.array(0.25),
@@ -45,20 +46,13 @@ class FinishSampler:
         return state.arrays() | tuning
 
     def step(self, state: Arrays, tick: Tick) -> Arrays:
-        arrays = state | {
-            f"{move}_acceptance": np.zeros(len(tick.chains)) for move in ("mixture", "curve", "swap")
-        }
-        drawn, arrays["clusters"] = gibbs_update(self.target, State.of(state), tick)
-        current = self.target.score(drawn)
+        arrays = state | {f"{move}_acceptance": np.zeros(len(tick.chains)) for move in MOVES}
+        drawn, arrays["clusters"] = gibbs_update(self.exact, State.of(state), tick)
         if self.model.settings.sampler == "full" and tick.iteration > min(SETTLING_SWEEPS, tick.warmup):
             with np.errstate(all="ignore"):  # a diverging proposal overflows, and is rejected
-                current = self._move_mixture(current, arrays, tick)
-                if self.model.basis.size:
-                    current = self._move_curves(current, arrays, tick)
-            if self.projections is not None:
-                current, arrays["swap_acceptance"] = swap_move(
-                    self.target, current, self.projections, tick.rng
-                )
+                current = self._move_summed_out(drawn, arrays, tick)
+        else:
+            current = self.exact.score(drawn, gradient=False)
         arrays["log_likelihood"] = current.likelihood.value + self.model.log_jacobian
         return arrays | current.state.arrays()
 
@@ -69,16 +63,38 @@ class FinishSampler:
         )
         return {name: values[name] for name in self.model.variables}
 
-    def _move_mixture(self, current: Scored, arrays: Arrays, tick: Tick) -> Scored:
+    def _move_summed_out(self, state: State, arrays: Arrays, tick: Tick) -> Scored:
+        """The moves run on a sketch of the data, and the exact likelihood decides on their outcome.
+
+        Their order is reversed half the time, which makes the whole reversible, as that decision requires.
+        """
         if tick.tuning:
             memory = 0.0 if _early(tick) else 0.9
-            arrays["typical_sigma"] = (
-                memory * arrays["typical_sigma"] + (1 - memory) * current.state.sigma.mean()
-            )
+            arrays["typical_sigma"] = memory * arrays["typical_sigma"] + (1 - memory) * state.sigma.mean()
+        field = self.model.sketch(float(arrays["typical_sigma"]))
+        if field is not self.sketch.field:
+            self.sketch = Target(self.model, field, self.backend)
+        start = end = self.sketch.score(state)
+        for move in SCHEDULE[:: tick.rng.choice([1, -1])]:
+            if move == "c":
+                if self.model.basis.size:
+                    end = self._move_curves(end, arrays, tick)
+                if self.projections is not None:
+                    end, arrays["swap_acceptance"] = swap_move(self.sketch, end, self.projections, tick.rng)
+            else:
+                end = self._move_mixture(end, arrays, tick, move)
+        if field is self.exact.field:
+            return end
+        current, proposed = (self.exact.score(each.state, gradient=False) for each in (start, end))
+        log_ratio = start.likelihood.value - end.likelihood.value
+        current, arrays["sketch_acceptance"] = metropolis(current, proposed, log_ratio, tick.rng)
+        return current
+
+    def _move_mixture(self, current: Scored, arrays: Arrays, tick: Tick, share: float) -> Scored:
         step_size = float(arrays["step_size"])
-        steps = math.ceil(self.duration / step_size * min(1, tick.iteration / (tick.warmup / 4 + 1)))
+        steps = math.ceil(share * self.duration / step_size * min(1, tick.iteration / (tick.warmup / 4 + 1)))
         tuning = MixtureTuning(step_size, steps, float(arrays["typical_sigma"]))
-        current, chance = mixture_move(self.target, current, tuning, tick.rng)
+        current, chance = mixture_move(self.sketch, current, tuning, tick.rng)
         arrays["mixture_acceptance"], arrays["step_size"] = (
             chance,
             _adapted(step_size, chance, STEP_SIZES, tick),
@@ -89,14 +105,14 @@ class FinishSampler:
         unmeasured = not arrays["curvature"].any()
         if unmeasured or (tick.tuning and tick.iteration % 5 == 0):
             memory = 0.0 if unmeasured or _early(tick) else 0.8
-            measured = group_curvature(self.target, current)
+            measured = group_curvature(self.sketch, current)
             arrays["curvature"] = memory * arrays["curvature"] + (1 - memory) * measured
         if self._mass is None or not np.array_equal(self._mass[0], arrays["curvature"]):
             self._mass = arrays["curvature"], curve_mass(self.model, arrays["curvature"][0])
         angle = float(arrays["angle"])
         steps = min(math.ceil(LEAST_TURN / angle), MOST_CURVE_STEPS)
         angles = min(angle, 1.1 * math.pi / 2 / steps) * tick.rng.uniform(0.8, 1, len(tick.chains))
-        current, chance = curve_move(self.target, current, self._mass[1], angles, steps, tick.rng)
+        current, chance = curve_move(self.sketch, current, self._mass[1], angles, steps, tick.rng)
         arrays["curve_acceptance"], arrays["angle"] = chance, _adapted(angle, chance, ANGLES, tick)
         return current
 

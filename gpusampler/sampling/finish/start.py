@@ -5,6 +5,9 @@ import numpy as np
 from gpusampler.models.weights import even_weights
 from gpusampler.sampling.finish.state import State, Target
 
+ATOMS = (6, 13)
+SIGMAS = (0.12, 0.36)
+
 
 def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> State:
     """Chains differ in σ by a factor of up to three, in their curves, and in their number of clusters.
@@ -21,9 +24,9 @@ def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> St
     )
     curve += 0.2 * rng.standard_normal(curve.shape)
 
-    atoms = int(rng.integers(6, 13) * len(field.values) ** 0.11)
+    atoms = int(rng.integers(*ATOMS) * len(field.values) ** 0.11)
     state = State(
-        even_weights(chains, model.weight_sets, atoms), np.zeros(0), curve, rng.uniform(0.12, 0.36, chains)
+        even_weights(chains, model.weight_sets, atoms), np.zeros(0), curve, rng.uniform(*SIGMAS, chains)
     )
     low, high = target.extent(target.warp(state))
     places = (np.arange(atoms) + rng.random((chains, atoms))) / atoms

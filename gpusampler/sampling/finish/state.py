@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusampler.backends.shifted import Field, Likelihood, Mixture, ShiftedKernels
+from gpusampler.backends.shifted import Field, Likelihood, Mixture, shifted_kernels
 from gpusampler.models.finish.model import FinishModel
 from gpusampler.models.finish.warps import warped
 from gpusampler.models.weights import Weights
-from gpusampler.sampling.interface import Arrays
+from gpusampler.sampling.interface import Arrays, Backend
 
 
 class State(NamedTuple):
@@ -33,10 +33,10 @@ class Scored(NamedTuple):
 
 
 class Target:
-    """A model's data on a back end."""
+    """A model's data, or a sketch of them, on a back end."""
 
-    def __init__(self, model: FinishModel, field: Field, kernels: ShiftedKernels) -> None:
-        self.model, self.field, self.kernels = model, field, kernels
+    def __init__(self, model: FinishModel, field: Field, backend: Backend) -> None:
+        self.model, self.field, self.kernels = model, field, shifted_kernels(backend, field)
         self.cell_ends = field.values[np.column_stack([field.cell_start[:-1], field.cell_start[1:] - 1])]
 
     def curves(self, state: State) -> np.ndarray:
@@ -49,8 +49,9 @@ class Target:
         means = self.model.means(state.location, self.field.mean_basis)
         return Mixture(state.weights.log_weights, means, state.sigma)
 
-    def score(self, state: State) -> Scored:
-        return Scored(state, self.kernels.likelihood(self.warp(state), self.mixture(state)))
+    def score(self, state: State, *, gradient: bool = True) -> Scored:
+        likelihood = self.kernels.likelihood(self.warp(state), self.mixture(state), gradient=gradient)
+        return Scored(state, likelihood)
 
     def extent(self, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each chain's lowest and highest warped value."""

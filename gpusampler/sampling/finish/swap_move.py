@@ -30,7 +30,7 @@ def swap_move(
     """Pairs are neighbours in weight, which the swap leaves alone."""
     state = current.state
     chain, log_top = np.arange(len(state.sigma)), state.weights.log_top
-    candidates = np.maximum(np.count_nonzero(log_top > -np.log(len(target.field.values)), axis=1), 2)
+    candidates = np.maximum(np.count_nonzero(log_top > -np.log(target.field.runners), axis=1), 2)
     order, rank = np.argsort(-log_top, axis=1), rng.integers(candidates - 1)
     first, second = order[chain, rank], order[chain, np.minimum(rank + 1, state.weights.held.sum(axis=1) - 1)]
     projection = projections[rng.integers(len(projections), size=len(chain))]
