@@ -1,0 +1,108 @@
+"""The map between a finishing time and its standing in one race, under each draw.
+
+A standing is held as a score, the normal quantile of the percentile. Scores are nearly linear in time, so
+they interpolate and average well, far into both tails.
+"""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy.special import ndtri
+
+from gpusampler.analysis.finish.lattice import apply_by_kind
+from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races
+from gpusampler.models.finish.clock import Clock
+from gpusampler.models.finish.distribution import Distributions
+from gpusampler.models.finish.model import UNSEEN
+
+_SMALLEST_SHARE = 1e-9
+_TILT = 1e-5  # score per latent hour: keeps the map one-to-one where the distribution function is flat
+_FAR = 100.0  # latent hours
+_STEPS_PER_SIGMA = 8
+_MOST_STEPS = 4000
+
+
+class Standing(Protocol):
+    def scores(self, kinds: Kinds, seconds: np.ndarray) -> np.ndarray:
+        """(draws, kinds, values), from times that broadcast to that shape."""
+
+    def times(self, kinds: Kinds, scores: np.ndarray) -> np.ndarray:
+        """The inverse of `scores`."""
+
+
+class Conditions:
+    """A fitted race, or several years of a course pooled by their sizes, or with no races a typical one.
+
+    `new_year` keeps the course's curves, and takes the weights that all races vary around.
+    """
+
+    def __init__(self, posterior: Posterior, races: Races | None, *, new_year: bool = False) -> None:
+        self.model, self.draws = posterior.model, posterior.draws
+        self._race = UNSEEN if races is None else races.indices[0]
+        self._one_mixture = not self.model.form.cluster_curves and self.model.form.weights != "group"
+        self._any_kind = posterior.reference
+        if self.model.form.weights == "race":
+            weights = self.draws.weights[:, UNSEEN]
+            if races is not None and not new_year:
+                sizes = posterior.race_sizes[races.indices]
+                weights = np.average(self.draws.weights[:, races.indices], 1, sizes)
+            self.draws = self.draws._replace(weights=weights[:, None])
+
+    def distributions(self, kinds: Kinds, clock: Clock | None = None) -> Distributions:
+        cohorts = self.model.cohorts(np.array(self._race), *kinds)
+        if self.model.form.weights == "race":
+            cohorts = cohorts._replace(weight_set=np.zeros_like(cohorts.weight_set))
+        return self.model.distributions(self.draws, cohorts._replace(clock=clock or cohorts.clock))
+
+    def scores(self, kinds: Kinds, seconds: np.ndarray, clock: Clock | None = None) -> np.ndarray:
+        distributions = self.distributions(kinds, clock)
+        latent = distributions.to_latent(seconds)
+        if self._one_mixture:
+            return interpolate_draws(latent, *self._shared_table)
+        return to_score(distributions.latent_cdf(latent)) + _TILT * latent
+
+    def times(self, kinds: Kinds, scores: np.ndarray, clock: Clock | None = None) -> np.ndarray:
+        if self._one_mixture:
+            latent = interpolate_draws(scores, *self._shared_table[::-1])
+        else:
+            latent = np.empty(scores.shape)
+            for index in range(len(kinds.sex)):
+                table = self._table(kinds.take(slice(index, index + 1)))
+                latent[:, index] = interpolate_draws(scores[:, index], *table[::-1])
+        return np.maximum(self.distributions(kinds, clock).to_seconds(latent), 1.0)
+
+    def lags(
+        self, kinds: Kinds, kind: np.ndarray, seconds: np.ndarray, clock: Clock | None = None
+    ) -> np.ndarray:
+        """Each runner's log time, less that of the median for the runner's kind."""
+
+        def medians(block: Kinds, levels: np.ndarray) -> np.ndarray:
+            return np.median(self.distributions(block, clock).quantile(levels), axis=0)
+
+        count = len(kinds.sex)
+        return np.log(seconds / apply_by_kind(medians, kinds, np.arange(count), np.full(count, 0.5))[kind])
+
+    @cached_property
+    def _shared_table(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._table(self._any_kind)
+
+    def _table(self, kind: Kinds) -> tuple[np.ndarray, np.ndarray]:
+        """Latent values and their scores, each (draws, steps)."""
+        mixture = self.distributions(kind)
+        means = np.where(mixture.weights > _SMALLEST_SHARE, mixture.means, np.nan)[:, 0]
+        low, high = np.nanmin(means, 1) - 6.5 * mixture.sigma, np.nanmax(means, 1) + 6.5 * mixture.sigma
+        steps = min(_MOST_STEPS, int(_STEPS_PER_SIGMA * np.median((high - low) / mixture.sigma)))
+        latent = np.column_stack([low - _FAR, np.linspace(low, high, steps, axis=1), high + _FAR])
+        scores = np.maximum.accumulate(to_score(mixture.latent_cdf(latent[:, None])[:, 0]), axis=1)
+        return latent, scores + _TILT * latent
+
+
+def to_score(share: np.ndarray) -> np.ndarray:
+    return ndtri(np.clip(share, _SMALLEST_SHARE, 1 - _SMALLEST_SHARE))
+
+
+def interpolate_draws(x: Iterable, known_x: Iterable, known_y: Iterable) -> np.ndarray:
+    """`np.interp` with another table under each draw."""
+    return np.array([np.interp(*row) for row in zip(x, known_x, known_y, strict=True)])

@@ -1,0 +1,75 @@
+"""Whether a grading treats every sex and age alike."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtr, bdtrc, ndtr
+
+from gpusampler.analysis.finish.bands import Bands
+from gpusampler.analysis.finish.conditions import Conditions
+from gpusampler.analysis.finish.equating import Equating
+from gpusampler.analysis.finish.lattice import Lattice
+from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races
+from gpusampler.errors import InputError
+
+TOPS = (1, 10, 50)  # percent
+# A group departs from the curves if its share of a top is surely further than this many points from its due.
+_TOLERANCES = {10: 2.5, 50: 3.0}
+_SURE = 1e-3
+
+
+def own_grades(posterior: Posterior, races: Races | None = None) -> pd.DataFrame:
+    """`percentile` and `graded_s` of the runners that the fit was given, held out or not, in their order."""
+    inputs, known = posterior.inputs, posterior.knows(posterior.kinds)
+    found = np.full((2, len(known)), np.nan)
+    for race in range(len(posterior.race_names)) if races is None else races.indices:
+        rows = np.flatnonzero(known & (inputs["race"] == race))
+        lattice = Lattice(*posterior.distinct(posterior.kinds.take(rows)), inputs["finish_s"][rows])
+        equating = Equating(Conditions(posterior, posterior.race(race)), lattice, posterior.reference)
+        found[:, rows] = 100 * ndtr(equating.score), equating.graded_s
+    return pd.DataFrame({"percentile": found[0], "graded_s": found[1]})
+
+
+def fairness(posterior: Posterior, races: Races | None, bands: Bands) -> pd.DataFrame:
+    """`top_shares` of the fit's own runners by course, with held-out runners apart."""
+    inputs, tables = posterior.inputs, []
+    runners = own_grades(posterior, races).assign(
+        held_out=inputs["held_out"], course=inputs["race_course"][inputs["race"]]
+    )
+    age = posterior.kinds.middle
+    inside = (bands.low[0] <= age) & (age <= bands.high[bands.holding(posterior.kinds)])
+    for (held_out, course), some in runners[inside].dropna().groupby(["held_out", "course"]):
+        kinds = posterior.kinds.take(some.index.to_numpy())
+        shares = top_shares(posterior, bands, kinds, some["percentile"].to_numpy()).round(3)
+        labels = {"sample": "held out" if held_out else "fitted", "course": posterior.course_names[course]}
+        tables.append(pd.DataFrame({**labels, **shares}))
+    if not tables:
+        raise InputError("no runner is in these bands")
+    posterior.notes.append("The percentage of each group that is graded into the top 1%, 10% and half.")
+    return pd.concat(tables)
+
+
+def top_shares(posterior: Posterior, bands: Bands, kinds: Kinds, percentile: np.ndarray) -> pd.DataFrame:
+    """The percentage of each sex and band that is graded into the top 1%, 10% and half.
+
+    The index numbers the groups as `group_numbers` does.
+    """
+    inside = pd.DataFrame({f"top_{top}": 100.0 * (percentile <= top) for top in TOPS})
+    by_group = inside.groupby(group_numbers(bands, kinds))
+    shares = by_group.mean()
+    sex, band = np.divmod(shares.index.to_numpy(), len(bands.low))
+    labels = posterior.labels(sex, band=bands.names[band])
+    return pd.DataFrame({**labels, "runners": by_group.size(), **shares}, shares.index)
+
+
+def group_numbers(bands: Bands, kinds: Kinds) -> np.ndarray:
+    return kinds.sex * len(bands.low) + bands.holding(kinds)
+
+
+def departing(shares: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `top_shares` that neither chance nor a small misfit explains."""
+    runners, departs = shares["runners"].to_numpy(), np.zeros(len(shares), bool)
+    for top, tolerance in _TOLERANCES.items():
+        count = np.rint(shares[f"top_{top}"].to_numpy() * runners / 100)
+        departs |= bdtr(count, runners, (top - tolerance) / 100) < _SURE
+        departs |= bdtrc(count - 1, runners, (top + tolerance) / 100) < _SURE
+    return shares[departs]

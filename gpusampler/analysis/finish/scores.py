@@ -1,0 +1,54 @@
+"""The posterior predictive density of finishing times, for `score`."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gpusampler.analysis.finish.conditions import Conditions
+from gpusampler.analysis.finish.entrants import held_out_entrants, read_entrants, share_fitted
+from gpusampler.analysis.finish.lattice import Lattice, apply_by_kind
+from gpusampler.analysis.finish.posterior import Kinds, Posterior, position
+from gpusampler.data.results import Source
+
+_PARTS = 8  # of a lattice step, where that is less work than every runner: the mean is then off by about 1e-5
+
+
+def log_densities(
+    fit: xr.DataTree, sources: Source | Sequence[Source] | None, columns: Mapping[str, str]
+) -> pd.DataFrame:
+    """A race outside the fit is scored as the model expects a new race, with no look at its runners."""
+    posterior = Posterior(fit, "score")
+    entrants = held_out_entrants(posterior) if sources is None else read_entrants(posterior, sources, columns)
+    values = np.full(len(entrants.seconds), np.nan)
+    for name, rows in entrants.by_race().items():
+        runners, seconds = entrants.kinds.take(rows), entrants.seconds[rows]
+        if (race := position(name, posterior.race_names)) is None:
+            course = posterior.course_named(entrants.course.iloc[rows[0]])
+            conditions = Conditions(posterior, course, new_year=True)
+            posterior.notes.append(f"{name} is not in the fit, so it is scored as a new race.")
+        else:
+            conditions = Conditions(posterior, posterior.race(race))
+            if sources is not None and share_fitted(posterior, race, runners, seconds) > 0.5:
+                posterior.notes.append(
+                    f"The fit has seen most of the {name} rows, so their score is not held out."
+                )
+        values[rows] = _predictive(conditions, *posterior.distinct(runners), seconds)
+    table = pd.DataFrame({"log_density": values, "skipped": entrants.skipped, "race": entrants.race})
+    table.attrs = {"of": "the finishing time in hours", "notes": posterior.notes}
+    return table
+
+
+def _predictive(conditions: Conditions, kinds: Kinds, kind: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    def log_mean(block: Kinds, times: np.ndarray) -> np.ndarray:
+        drawn = conditions.distributions(block).log_density(times)
+        peak = drawn.max(axis=0)
+        return peak + np.log(np.exp(drawn - peak).mean(axis=0))
+
+    lattice = Lattice(kinds, kind, seconds, parts=_PARTS)
+    if len(lattice.seconds) < len(seconds):
+        return lattice.at_runners(lattice.apply(log_mean, lattice.seconds))
+    order, values = np.argsort(kind), np.empty(len(kind))
+    values[order] = apply_by_kind(log_mean, kinds, kind[order], seconds[order])
+    return values

@@ -1,0 +1,265 @@
+"""`grade`: each runner's percentile, equivalent time and rank, across sexes and ages."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gpusampler.analysis.finish.bands import band_name, choose_bands
+from gpusampler.analysis.finish.conditions import Conditions, Standing
+from gpusampler.analysis.finish.entrants import (
+    Entrants,
+    beyond_ages,
+    read_entrants,
+    share_fitted,
+    typed_kind,
+    typed_seconds,
+)
+from gpusampler.analysis.finish.equating import Columns, Equating
+from gpusampler.analysis.finish.fairness import departing, group_numbers, top_shares
+from gpusampler.analysis.finish.lattice import Lattice, spanning
+from gpusampler.analysis.finish.own_field import OwnField
+from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, position
+from gpusampler.data.output import append_columns, format_time, format_times
+from gpusampler.data.results import Source
+from gpusampler.errors import InputError
+from gpusampler.trace.reading import Fit, is_converged
+
+SMALL_FIELD = 50
+_OTHER_PACE = 0.05  # in log time: a field this far from the fitted race of its name may be another race
+_RELATIVE = (
+    "A percentile is relative to the field of its own race, and low is fast. Fields differ: Boston's, for "
+    "one, is selected by qualifying time."
+)
+
+
+class FieldWarning(UserWarning):
+    """A race's runners do not agree with the fit."""
+
+
+def grade(
+    fit: Fit,
+    sources: Source | Sequence[Source] | None = None,
+    *,
+    time: str | float | None = None,
+    sex: str | None = None,
+    age: str | float | None = None,
+    race: str | None = None,
+    in_race: str | None = None,
+    reference_sex: str | None = None,
+    reference_age: str | float | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
+    """Grade every row of `sources`, or one runner given by `time`, `sex` and `age`.
+
+    The rows come back in order with `percentile` (0-100, low is fast), `graded_s` (the reference runner's
+    time at that percentile) and `graded_rank` (within the race), each with a 90% interval, and `reason` where
+    there is no result. A race outside the fit is graded against its own rows, unless `race` names the fitted
+    race or course that they were run in. `in_race` adds `equivalent_s`, the same effort in another race.
+    In a fit by group or covariate, `sex` and `age` take those. `attrs["notes"]` has remarks for the reader.
+    """
+    if (sources is None) == (time is None) or (sources is not None and (sex, age) != (None, None)):
+        raise InputError("grade takes either a results file, or one runner as --time, --sex and --age")
+    posterior = Posterior(fit, "grade")
+    grader = _Grader(posterior, typed_kind(posterior, reference_sex, reference_age, reference=True), in_race)
+    if sources is None:
+        table = grader.one_runner(typed_kind(posterior, sex, age), time, posterior.races(race))
+    else:
+        races = None if race is None else posterior.races(race)
+        table = grader.every_row(read_entrants(posterior, sources, columns, keep_rows=True), races)
+    posterior.notes += grader.remarks()
+    return posterior.finished(table)
+
+
+def grade_grid(fit: Fit, race: str | None = None) -> xr.Dataset:
+    """`grade` for every sex and age at about 80 times, to be interpolated linearly in seconds."""
+    posterior = Posterior(fit, "grade")
+    races, kinds = posterior.races(race), posterior.every_kind
+    run = posterior.inputs["finish_s"][posterior.rows_of(races)]
+    seconds = spanning(0.95 * run.min(), run.max())
+    kind = np.repeat(np.arange(len(kinds.sex)), len(seconds))
+    lattice = Lattice(kinds, kind, np.tile(seconds, len(kinds.sex)))
+    equating = Equating(Conditions(posterior, races), lattice, posterior.reference)
+    coords = {"sex": posterior.sex_names, "age": posterior.ages, "seconds": seconds}
+    shape, known = [len(values) for values in coords.values()], posterior.knows(kinds)[kind]
+    found = equating.percentiles() | equating.graded_times()
+    arrays = {name: (list(coords), np.where(known, x, np.nan).reshape(shape)) for name, x in found.items()}
+    facts = {
+        "race": races.name,
+        "reference": _name_of(posterior, posterior.reference),
+        "converged": is_converged(posterior.fit),
+    }
+    return xr.Dataset(arrays, coords, facts)
+
+
+class _Grader:
+    def __init__(self, posterior: Posterior, reference: Kinds, in_race: str | None) -> None:
+        self.posterior, self.reference = posterior, reference
+        self.in_race = None if in_race is None else posterior.races(in_race)
+        if self.in_race and posterior.model.form.weights != "race" and len(posterior.race_names) > 1:
+            raise InputError(
+                f"--in-race needs a fit that tells races apart, such as fair or h-addp, "
+                f"and this {posterior.model.settings.model} fit pools them"
+            )
+        self.other = self.in_race and Conditions(posterior, self.in_race)
+
+    def one_runner(self, kind: Kinds, time: object, races: Races) -> pd.DataFrame:
+        """The rank is the place that the percentile takes in a field of the race's size."""
+        posterior = self.posterior
+        seconds = np.array([typed_seconds(time, posterior.typical_s(races))])
+        lattice = Lattice(kind, np.zeros(1, int), seconds)
+        found = self._columns(Equating(Conditions(posterior, races), lattice, self.reference))
+        size = posterior.race_sizes[races.indices].mean()
+        for end in ("", "_low", "_high"):
+            found[f"graded_rank{end}"] = 1 + np.floor(found[f"percentile{end}"] / 100 * size)
+        runner = posterior.labels(kind.sex, age=band_name(kind.low[0], kind.high[0]))
+        runner |= {"race": races.name, "finish_s": seconds, "finish_time": format_time(seconds[0])}
+        remarks = {
+            "relative_to": self._fitted_field(races),
+            "flag": self._age_flag() if beyond_ages(posterior, kind)[0] else "",
+        }
+        return pd.DataFrame(runner | _presented(found) | remarks)
+
+    def every_row(self, entrants: Entrants, races: Races | None) -> pd.DataFrame:
+        count, by_race = len(entrants.seconds), entrants.by_race()
+        if not by_race:
+            reasons = entrants.skipped.value_counts()
+            raise InputError(f"no row can be graded: {reasons.index[0]} ({reasons.iloc[0]:,})")
+        found: Columns = {}
+        fields, field = {"": 0}, np.zeros(count, np.int16)
+        flags = {self._age_flag(): beyond_ages(self.posterior, entrants.kinds) & (entrants.skipped == "")}
+        for name, rows in by_race.items():
+            course = str(entrants.course.iloc[rows[0]])
+            runners = entrants.kinds.take(rows), entrants.seconds[rows]
+            values, label, race_flags = self._race(name, course, *runners, races)
+            for column in values:
+                found.setdefault(column, np.full(count, np.nan))[rows] = values[column]
+            field[rows] = fields.setdefault(label, len(fields))
+            for flag, flagged in race_flags.items():
+                flags.setdefault(flag, np.zeros(count, bool))[rows] = flagged
+        remarks = {
+            "relative_to": pd.Categorical.from_codes(field, list(fields)),
+            "flag": _joined(flags),
+            "reason": entrants.skipped.cat.remove_unused_categories(),
+        }
+        reasons = entrants.skipped.value_counts()
+        left = "".join(f"; {reason}: {rows:,}" for reason, rows in reasons.items() if reason and rows)
+        self.posterior.notes.append(f"Graded {reasons['']:,} of {count:,} rows{left}.")
+        assert entrants.rows is not None
+        return append_columns(entrants.rows, _presented(found) | remarks)
+
+    def remarks(self) -> list[str]:
+        remarks = [f"Graded times are those of {_name_of(self.posterior, self.reference)}.", _RELATIVE]
+        if self.in_race:
+            remarks.append(
+                f"An equivalent time has the same percentile in {self.in_race.name}, so it reflects who runs "
+                "there as well as the course and the weather."
+            )
+        return remarks
+
+    def _race(
+        self, name: str, course: str, runners: Kinds, seconds: np.ndarray, races: Races | None
+    ) -> tuple[Columns, str, Columns]:
+        """One race's results, the field that they are relative to, and its flags."""
+        posterior = self.posterior
+        kinds, kind = posterior.distinct(runners)
+        lattice = Lattice(kinds, kind, seconds)
+        standing: Standing
+        if races := races or self._fitted_race(name, runners, seconds):
+            standing = Conditions(posterior, races)
+        else:
+            standing = OwnField(posterior, posterior.course_named(course), lattice, kind, seconds)
+            posterior.notes.append(
+                f"{name} is not in the fit, so the curves grade it against its own {len(kind):,} rows. "
+                "If those were run in a fitted race, name it with --race."
+            )
+        equating = Equating(standing, lattice, self.reference)
+        found = self._columns(equating) | equating.ranks()
+        if races:
+            return found, self._fitted_field(races), {}
+        return found, f"the {name} rows given", self._own_flags(name, runners, found["percentile"])
+
+    def _fitted_race(self, name: str, runners: Kinds, seconds: np.ndarray) -> Races | None:
+        """A name with a year identifies a race. One without, such as "results", must also fit the runners."""
+        posterior, race = self.posterior, position(name, self.posterior.race_names)
+        if race is None:
+            return None
+        races = posterior.race(race)
+        if len(seconds) < SMALL_FIELD or share_fitted(posterior, race, runners, seconds) > 0.8:
+            return races
+        lag = Conditions(posterior, races).lags(*posterior.distinct(runners), seconds)
+        if abs(np.median(lag)) < _OTHER_PACE + 4 * lag.std() / np.sqrt(len(lag)):
+            return races
+        if not re.search(r"-\d{4}$", name):
+            return None
+        warnings.warn(
+            f"the {name} rows take {np.exp(np.median(lag)):.2f} times as long as the namesake in the fit, "
+            "which they are graded against: if they are another race, give them another name or year",
+            FieldWarning,
+            stacklevel=5,
+        )
+        return races
+
+    def _own_flags(self, name: str, runners: Kinds, percentile: np.ndarray) -> Columns:
+        bands = choose_bands(self.posterior, None)
+        groups = departing(top_shares(self.posterior, bands, runners, percentile))
+        if len(groups):
+            worst = (abs(groups["top_50"] - 50) * np.sqrt(groups["runners"])).idxmax()
+            sex, band = divmod(worst, len(bands.low))
+            warnings.warn(
+                f"{name} does not follow the fitted curves in {len(groups)} of its groups, whose rows are "
+                f"flagged: {self.posterior.describe(sex, bands.names[band])} have "
+                f"{groups['top_10'][worst]:.0f}% in the top tenth and {groups['top_50'][worst]:.0f}% in the "
+                "top half. A fit that includes this race would grade it better.",
+                FieldWarning,
+                stacklevel=5,
+            )
+        return {
+            "this group does not follow the fitted curves": np.isin(
+                group_numbers(bands, runners), groups.index
+            ),
+            "small field": np.full(len(percentile), len(percentile) < SMALL_FIELD),
+        }
+
+    def _columns(self, equating: Equating) -> Columns:
+        found = equating.percentiles() | equating.graded_times()
+        return found | equating.equivalent_times(self.other) if self.other else found
+
+    def _fitted_field(self, races: Races) -> str:
+        if self.posterior.model.form.weights != "race" and len(self.posterior.race_names) > 1:
+            return "all fitted races as one field"
+        return f"the {races.name} field" + ", all fitted years" * (len(races.indices) > 1)
+
+    def _age_flag(self) -> str:
+        ages = self.posterior.ages
+        return f"graded at the nearest {self.posterior.axes[1]} in the fitted {band_name(ages[0], ages[-1])}"
+
+
+def _name_of(posterior: Posterior, kind: Kinds) -> str:
+    return posterior.describe(kind.sex[0], band_name(kind.low[0], kind.high[0]))
+
+
+def _presented(found: Columns) -> dict[str, object]:
+    """Rounded, with whole ranks, and with each time in h:mm:ss too."""
+    shown: dict[str, object] = {}
+    for name, values in found.items():
+        if name.endswith("_s"):
+            shown[name] = values.round(1)
+        else:
+            shown[name] = pd.array(values, "Int64") if "rank" in name else values.round(6)
+    return shown | {
+        f"{name[:-2]}_time": format_times(found[name].round(1)) for name in found if name.endswith("_s")
+    }
+
+
+def _joined(flags: Columns) -> pd.Categorical:
+    """Each row's flags as one text."""
+    codes = sum(np.asarray(flagged, np.int8) << bit for bit, flagged in enumerate(flags.values()))
+    texts = [
+        "; ".join(flag for bit, flag in enumerate(flags) if code >> bit & 1)
+        for code in range(2 ** len(flags))
+    ]
+    return pd.Categorical.from_codes(codes, texts).remove_unused_categories()

@@ -1,0 +1,73 @@
+"""`score`: how well a fit predicts rows that it has not seen."""
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+
+import numpy as np
+import pandas as pd
+
+from gpusampler.data.results import Source
+from gpusampler.errors import InputError
+from gpusampler.models.catalog import FINISH_MODELS
+from gpusampler.trace.reading import Fit, is_converged, mark_convergence, open_fit, require_model, settings_of
+
+# Each module has `log_densities(fit, sources, columns)`, giving every row's `log_density` and `skipped`.
+_SCORERS = dict.fromkeys(FINISH_MODELS, "finish.scores") | {
+    "pacing": "prediction_scores",
+    "forecast": "forecast_scores",
+    "places": "places_scores",
+}
+
+
+def score(
+    fit: Fit, sources: Source | Sequence[Source] | None = None, *, columns: Mapping[str, str] | None = None
+) -> pd.Series:
+    """The mean log posterior predictive density of `sources`, or of the rows that the fit held out.
+
+    For a finishing-time model it is the density of the time in hours. Beside `mean_log_density` are its
+    `standard_error`, the `rows` read, those `scored`, those `skipped` by reason, and the mean `by_race`.
+    """
+    fit = open_fit(fit)
+    require_model(fit, tuple(_SCORERS), "score")
+    if sources is None and not settings_of(fit).holdout:
+        raise InputError("this fit held nothing out: give a file to score, or fit with --holdout 0.2")
+    scorer = import_module(f"gpusampler.analysis.{_SCORERS[fit.attrs['model']]}")
+    rows = scorer.log_densities(fit, sources, columns or {})
+    scored = rows[rows["log_density"].notna()]
+    skipped = {
+        str(reason): int(count)
+        for reason, count in rows["skipped"].value_counts().items()
+        if reason and count
+    }
+    if scored.empty:
+        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in skipped.items())
+        raise InputError(f"no row can be scored: {reasons or 'there is none'}")
+    values = scored["log_density"]
+    by_race = values.groupby(scored["race"], observed=True).mean() if "race" in scored else pd.Series()
+    facts = {
+        "model": fit.attrs["model"],
+        "of": rows.attrs.get("of"),
+        "mean_log_density": float(values.mean()),
+        "standard_error": float(values.std() / np.sqrt(len(values))) if len(values) > 1 else None,
+        "rows": len(rows),
+        "scored": len(scored),
+        "skipped": skipped,
+        "by_race": {str(race): float(mean) for race, mean in by_race.items()},
+        "converged": is_converged(fit),
+    }
+    result = mark_convergence(pd.Series(facts, dtype=object), fit)
+    result.attrs["notes"] = list(rows.attrs.get("notes", ()))
+    return result
+
+
+def as_text(facts: pd.Series) -> str:
+    error = "" if facts["standard_error"] is None else f" (standard error {facts['standard_error']:.4f})"
+    lines = [
+        f"{facts['model']}: {'converged' if facts['converged'] else 'NOT CONVERGED'}",
+        f"mean log density of {facts['of']}: {facts['mean_log_density']:.4f}{error}",
+        f"scored {facts['scored']:,} of {facts['rows']:,} rows",
+        *(f"  {reason}: {count:,}" for reason, count in facts["skipped"].items()),
+    ]
+    if len(facts["by_race"]) > 1:
+        lines += [f"{race}: {mean:.4f}" for race, mean in facts["by_race"].items()]
+    return "\n".join(lines)

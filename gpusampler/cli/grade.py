@@ -1,0 +1,66 @@
+"""`grade`."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from gpusampler.cli.app import FitFile, app
+from gpusampler.cli.reading import ColumnOption, parse_columns
+from gpusampler.cli.table import CsvOutput, write_with_notes
+
+
+def _of_runner(help: str, metavar: str, *names: str) -> Any:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel="One runner, in place of a file")
+
+
+def _of_reference(help: str, metavar: str, *names: str) -> Any:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel="The reference runner")
+
+
+@app.command()
+def grade(
+    fit: FitFile,
+    files: Annotated[
+        list[str] | None, Argument(metavar="[FILE...]", help="Results files or patterns.")
+    ] = None,
+    race: Annotated[
+        str | None, Option(metavar="NAME", help="The fitted race or course that the times were run in.")
+    ] = None,
+    in_race: Annotated[
+        str | None, Option(metavar="NAME", help="Also give the same effort in this race.")
+    ] = None,
+    column: ColumnOption = None,
+    output: CsvOutput = None,
+    time: Annotated[str | None, _of_runner("The finishing time.", "H:MM:SS")] = None,
+    sex: Annotated[str | None, _of_runner("Or the fit's group.", "M|F|X", "--sex", "--group")] = None,
+    age: Annotated[
+        str | None, _of_runner("Or a band, or the fit's covariate.", "AGE", "--age", "--covariate")
+    ] = None,
+    reference_sex: Annotated[
+        str | None, _of_reference("By default M.", "M|F|X", "--reference-sex", "--reference-group")
+    ] = None,
+    reference_age: Annotated[
+        str | None, _of_reference("By default 28.", "AGE", "--reference-age", "--reference-covariate")
+    ] = None,
+) -> None:
+    """Give each runner's percentile, graded time and rank across sexes and ages.
+
+    A percentile is relative to the field of the runner's own race, and low is fast.
+    """
+    from gpusampler.analysis.grading import grade
+    from gpusampler.data.output import check_output
+
+    check_output(output, files or ())
+    graded = grade(
+        fit,
+        files or None,
+        time=time,
+        sex=sex,
+        age=age,
+        race=race,
+        in_race=in_race,
+        reference_sex=reference_sex,
+        reference_age=reference_age,
+        columns=parse_columns(column),
+    )
+    write_with_notes(graded, output, files or ())

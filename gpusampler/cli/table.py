@@ -1,0 +1,51 @@
+"""`table`, and what the commands that read a finishing-time fit share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from gpusampler.cli.app import FitFile, app, note
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CsvOutput = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE.csv", help="Write here, not to standard output.")
+]
+Race = Annotated[
+    str | None,
+    Option(metavar="NAME", help="A fitted race, or a course with its years pooled: nyc-2010, nyc."),
+]
+Bands = Annotated[str | None, Option(metavar="18-39,40-59,60+", help="Age bands, or their starts, or each.")]
+
+
+def write_with_notes(table: "pd.DataFrame", output: Path | None, inputs: Sequence[str] = ()) -> None:
+    from gpusampler.data.output import write_table
+
+    for line in table.attrs["notes"]:
+        note(line)
+    write_table(table, output, inputs=inputs)
+
+
+@app.command()
+def table(
+    fit: FitFile,
+    of: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="shifts, sex-gap, peak-ages, clusters, cluster-curves, densities or fairness.",
+        ),
+    ] = "shifts",
+    race: Race = None,
+    bands: Bands = None,
+    output: CsvOutput = None,
+) -> None:
+    """Give the minutes that each sex and age trails men of 28, or another of a fit's results."""
+    from gpusampler.analysis.age_table import table
+    from gpusampler.data.output import check_output
+
+    check_output(output)
+    write_with_notes(table(fit, of, race=race, bands=bands), output)
