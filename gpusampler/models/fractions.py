@@ -9,7 +9,6 @@ would cancel, and turned to the principal axes, which makes the tiles' boxes sma
 import numpy as np
 from scipy.special import gammaln
 
-from gpusampler.backends.cpu.dirichlet import posterior_by_bin
 from gpusampler.backends.dirichlet import FIXED_POINT, Terms, lay_out
 
 BITS = 1 / np.log(2)
@@ -63,13 +62,6 @@ class Fractions:
         sizes = sums[:, :, 0]
         logs = sums[:, :, 1:].sum(axis=0) / FIXED_POINT @ self._from_features + sizes.T @ self._log_centres
         return np.column_stack([sizes.sum(axis=0), logs])
-
-    def posterior(
-        self, shapes: np.ndarray, log_weights: np.ndarray, bins: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each runner's chance of each bin of clusters, and log density under the mixture."""
-        chances, log_totals = posterior_by_bin(self.tiles, self.terms(shapes, log_weights), bins)
-        return chances, log_totals / BITS + self.constants
 
 
 def distinct_rows(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

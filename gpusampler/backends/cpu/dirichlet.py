@@ -1,4 +1,4 @@
-"""The Dirichlet sweep on the CPU, and the posterior over clusters that forecasts and scores need."""
+"""The Dirichlet sweep on the CPU; the twin of kernels/dirichlet.cu."""
 
 from collections.abc import Sequence
 
@@ -56,15 +56,6 @@ class Kernels:
 
         sums, *others = run_split(work, len(log_totals))
         return Assignment(labels, sum(others, sums), log_totals.sum())
-
-
-def posterior_by_bin(tiles: Tiles, terms: Terms, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each runner's chance of being in each bin of clusters, and log2 Σ 2^score."""
-    runners = np.count_nonzero(tiles.runners >= 0)
-    chances, log_totals = np.empty((runners, bins.max() + 1), np.float32), np.empty(runners)
-    layout, padded = tuple(vars(tiles).values()), _padded(terms)
-    run_split(lambda *span: _bin(layout, padded, *span, bins, chances, log_totals), len(tiles.runners))
-    return chances, log_totals
 
 
 def _padded(terms: Terms) -> Padded:
@@ -182,36 +173,3 @@ def _assign(
             sums[mat, label, 0] += 1
             for axis in range(features.shape[1]):
                 sums[mat, label, axis + 1] += np.int64(features[tile, axis, place] * np.float32(FIXED_POINT))
-
-
-@kernel
-def _bin(
-    layout: Layout,
-    terms: Padded,
-    first_tile: int,
-    stop_tile: int,
-    bins: np.ndarray,
-    chances: np.ndarray,
-    log_totals: np.ndarray,
-) -> None:
-    runners = layout[2]
-    scratch = _scratch(terms[0].shape[1])
-    _, kept, scores = scratch
-    mass, peaks = np.empty((chances.shape[1], TILE), np.float32), np.empty(TILE, np.float32)
-    for tile in range(first_tile, stop_tile):
-        count, low_peak, high_peak = _score(layout, terms, tile, scratch)
-        mass[:] = 0
-        for half, peak in enumerate((low_peak, high_peak)):
-            store(peaks, half * LANES, peak)
-            for index in range(count):
-                place = bins[kept[index]] * TILE + half * LANES
-                store(mass, place, load(mass, place) + exp2(load(scores, index * TILE + half * LANES) - peak))
-        for place in range(TILE):
-            runner, whole = runners[tile, place], 0.0
-            if runner < 0:
-                break
-            for index in range(len(mass)):
-                whole += mass[index, place]
-            for index in range(len(mass)):
-                chances[runner, index] = mass[index, place] / whole
-            log_totals[runner] = peaks[place] + np.log2(whole)

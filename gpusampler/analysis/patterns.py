@@ -1,0 +1,214 @@
+"""`patterns`: a pacing fit's main patterns, who runs them, and where the course is hard."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gpusampler.analysis.pacing_draws import fitted_runners, pooled_mixture
+from gpusampler.analysis.prediction import Time, seconds_of
+from gpusampler.data.output import append_columns, format_time, format_times
+from gpusampler.data.segments import fastest_seconds, point_names, read_finishers, skip
+from gpusampler.data.sources import Source
+from gpusampler.errors import InputError
+from gpusampler.models.pacing.groups import match_courses
+from gpusampler.models.pacing.landmarks import Landmarks, fade
+from gpusampler.models.pacing.model import PacingModel
+from gpusampler.trace.reading import Fit, mark_convergence, model_of, open_fit, require_model, sample_draws
+
+VIEWS = ("segment", "group", "course", "runner")
+HARD = 0.005  # a hard segment's pace is surely this much slower than the course's trend
+
+_DRAWS = 4000
+_INTERVAL = (0.05, 0.95)
+_FADES = {"negative split": -0.01, "even": 0.035, "mild fade": 0.12, "fade": 0.22, "heavy fade": np.inf}
+
+
+@dataclass(frozen=True)
+class Course:
+    """One course's part of the posterior. Draws are on the first axis."""
+
+    name: str
+    km: np.ndarray
+    groups: pd.DataFrame
+    finish_s: float
+    shares: np.ndarray  # (draws, groups, patterns)
+    patterns: np.ndarray  # (draws, patterns, segments)
+    profile: np.ndarray  # (draws, segments), of the whole field
+    names: list[str]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.km, prepend=0)
+
+    def segments(self) -> pd.DataFrame:
+        edges = {"from_km": np.append(0, self.km[:-1]).round(4), "to_km": self.km.round(4)}
+        return pd.DataFrame({"segment": _segment_names(self.km), **edges})
+
+
+def patterns(
+    fit: Fit,
+    sources: Source | Sequence[Source] | None = None,
+    *,
+    by: str | None = None,
+    finish: Time | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
+    """A table of a pacing fit's main patterns, for each of its courses.
+
+    `by` chooses the rows:
+      "segment"   each pattern's speed in each segment, for the time `finish` or else the median time
+      "group"     each pattern's share of each sex and age band, with a 90% interval
+      "course"    the field's speed in each segment, and which segments are hard
+      "runner"    the likeliest pattern of each runner of `sources`, or of the fit; the default with `sources`
+    """
+    tree = open_fit(fit)
+    require_model(tree, ("pacing",), "patterns")
+    by = by or ("segment" if sources is None else "runner")
+    if by not in VIEWS:
+        raise InputError(f"--by takes {', '.join(VIEWS)}, not {by!r}")
+    if sources is not None and by != "runner":
+        raise InputError(f"--by {by} describes the fit itself, and takes no file")
+    if finish is not None and by in ("group", "runner"):
+        raise InputError(f"--finish has no effect on --by {by}")
+    model = model_of(tree)
+    if by == "runner":
+        return mark_convergence(_by_runner(tree, model, sources, columns), tree)
+    finish_s = None if finish is None else seconds_of("finish", finish)
+    if finish_s is not None and finish_s < fastest_seconds(model.km[-1]):
+        raise InputError(f"a finish in {format_time(finish_s)} is faster than any human: write it as h:mm:ss")
+    view = {"segment": _by_segment, "group": _by_group, "course": _by_course}[by]
+    tables = [view(course).assign(course=course.name) for course in _courses(tree, model, finish_s)]
+    table = pd.concat(tables, ignore_index=True)
+    return mark_convergence(table[["course", *table.columns[:-1]]], tree)
+
+
+def _courses(fit: xr.DataTree, model: PacingModel, finish_s: float | None) -> Iterator[Course]:
+    draws, inputs = sample_draws(fit, _DRAWS), model.inputs
+    shares, by_pattern, by_group = (
+        draws[name].transpose("sample", ...).to_numpy().astype(float)
+        for name in ("pattern_share", "pattern_profile", "group_profile")
+    )
+    for index, landmarks in enumerate(model.landmarks):
+        own, count = inputs["group_course"] == index, len(landmarks.shares)
+        yield Course(
+            name=str(inputs["course_names"][index]),
+            km=model.km[landmarks.points],
+            groups=model.groups[own],
+            finish_s=finish_s or float(np.median(inputs["times"][own[inputs["group"]], -1])),
+            shares=shares[:, own, :count],
+            patterns=by_pattern[:, index, :count][:, :, landmarks.points],
+            profile=np.average(by_group[:, own], 1, model.groups["runners"][own])[:, landmarks.points],
+            names=_names(landmarks, model.km),
+        )
+
+
+def _segment_names(km: np.ndarray) -> list[str]:
+    ends = point_names(km)
+    return [f"{start} to {end}" for start, end in zip(["start", *ends], ends, strict=False)]
+
+
+def _names(landmarks: Landmarks, all_km: np.ndarray) -> list[str]:
+    """Such as "fade (+15%, slowest 35k to 40k)". They describe the landmarks, so no seed changes them."""
+    km, names = all_km[landmarks.points], []
+    for fractions in landmarks.fractions:
+        slowing = float(fade(fractions, km))
+        kind = next(kind for kind, limit in _FADES.items() if slowing < limit)
+        slowest = _segment_names(km)[np.argmax(fractions / np.diff(km, prepend=0))]
+        names.append(f"{kind} ({round(100 * slowing):+}%, slowest {slowest})")
+    return names
+
+
+def _interval(draws: np.ndarray) -> dict[str, np.ndarray]:
+    return dict(zip(("low", "high"), np.quantile(draws, _INTERVAL, axis=0).round(4), strict=True))
+
+
+def _by_segment(course: Course) -> pd.DataFrame:
+    shares = np.average(course.shares.mean(axis=0), 0, course.groups["runners"])
+    tables = []
+    for index, fractions in enumerate(course.patterns.mean(axis=0)):
+        seconds = course.finish_s * fractions / fractions.sum()
+        table = course.segments().assign(
+            speed_kmh=(3600 * course.lengths / seconds).round(3),
+            relative_speed=(course.lengths / course.km[-1] / fractions).round(4),
+            pace_s_per_km=(seconds / course.lengths).round(1),
+            elapsed_s=seconds.cumsum().round(1),
+            elapsed_time=format_times(seconds.cumsum()),
+        )
+        about = {"pattern": index + 1, "name": course.names[index], "share": shares[index].round(4)}
+        tables.append(pd.DataFrame(about, table.index).join(table))
+    return pd.concat(tables)
+
+
+def _by_group(course: Course) -> pd.DataFrame:
+    group, pattern = np.indices(course.shares.shape[1:]).reshape(2, -1)
+    shares = course.shares[:, group, pattern]
+    return (
+        course.groups[["sex", "age_band", "runners"]]
+        .iloc[group]
+        .assign(
+            pattern=pattern + 1,
+            name=np.array(course.names)[pattern],
+            share=shares.mean(axis=0).round(4),
+            **_interval(shares),
+        )
+    )
+
+
+def _by_course(course: Course) -> pd.DataFrame:
+    """Runners tire on any course, so a segment is judged against the straight-line trend in log pace."""
+    lengths, profile = course.lengths, course.profile
+    speeds, middles = lengths / course.km[-1] / profile, course.km - lengths / 2
+    slopes, intercepts = np.polyfit(middles, -np.log(speeds).T, 1, w=np.sqrt(lengths))
+    excess = 1 - speeds * np.exp(intercepts[:, None] + slopes[:, None] * middles)
+    return course.segments().assign(
+        relative_speed=speeds.mean(axis=0).round(4),
+        **_interval(speeds),
+        extra_s=(course.finish_s * profile * excess).mean(axis=0).round(1) + 0.0,
+        hard=_interval(excess)["low"] > HARD,
+    )
+
+
+def _by_runner(
+    fit: xr.DataTree,
+    model: PacingModel,
+    sources: Source | Sequence[Source] | None,
+    columns: Mapping[str, str] | None,
+) -> pd.DataFrame:
+    inputs, notes = model.inputs, []
+    if sources is None:
+        runners, times = fitted_runners(fit).assign(skipped=""), inputs["times"]
+        bands = model.groups["age_band"].to_numpy()[inputs["group"]]
+        rows = runners[["race", "sex"]].assign(age_band=bands, finish_s=times[:, -1])
+        courses = inputs["group_course"][inputs["group"]]
+    else:
+        field = read_finishers(sources, columns, km=model.km, need=("finish",), keep_rows=True)
+        courses = match_courses(inputs["course_names"], field.results.runners)
+        results = skip(field.results, courses < 0, f"course is not {' or '.join(inputs['course_names'])}")
+        results.require_usable()
+        runners, times, rows = results.runners, field.times, results.rows
+        left_out = [f"no pattern for {count:,}: {why}" for why, count in results.account()["skipped"].items()]
+        notes = [*results.notes, *left_out]
+
+    numbers, names, chances = (
+        np.zeros(len(times), int),
+        np.full(len(times), "", object),
+        np.full(len(times), np.nan),
+    )
+    for course, landmarks in enumerate(model.landmarks):
+        if (own := (courses == course) & (runners["skipped"] == "").to_numpy()).any():
+            mixture, kinds = pooled_mixture(fit, runners[own], components=2000)
+            memberships = landmarks.memberships(mixture.profiles, model.priors.tau)
+            posterior = mixture.expect(memberships, times[own], kinds)
+            numbers[own], chances[own] = posterior.argmax(axis=1) + 1, posterior.max(axis=1)
+            names[own] = np.array(_names(landmarks, model.km))[numbers[own] - 1]
+    added = {
+        "pattern": pd.Series(numbers, dtype="Int64").mask(numbers == 0),
+        "pattern_name": names,
+        "pattern_chance": chances.round(3),
+    }
+    table = append_columns(rows, added)
+    table.attrs["notes"] = notes
+    return table
