@@ -9,7 +9,7 @@ constexpr int DERIVATIVES = GRADIENT ? COEFFICIENTS : 0;
 
 // A row of `out` is Σ log2 of the unnormalised density, then any gradient of the natural log by coefficient.
 // `weights`, the runners that each value stands for, may be null.
-extern "C" __global__ void __launch_bounds__(WARP)
+extern "C" __global__ void __launch_bounds__(WARP, 16)
 likelihood(const float* __restrict__ values, const float* __restrict__ knots, const int* __restrict__ chunks,
            const float* __restrict__ warps, const float* __restrict__ log_weights,
            const float* __restrict__ means, const float* __restrict__ scales, int warp_count, int weight_sets,

@@ -46,7 +46,7 @@ __device__ __forceinline__ void draw(const Runners& runners, const Near& near, c
 }
 
 // A row of `out` is each slot's size, each slot's sum of residuals, and the sum of their squares.
-extern "C" __global__ void __launch_bounds__(WARP)
+extern "C" __global__ void __launch_bounds__(WARP, 16)
 sweep(const float* __restrict__ values, const float* __restrict__ knots, const int* __restrict__ chunks,
       const float* __restrict__ warps, const float* __restrict__ log_weights,
       const float* __restrict__ means, const float* __restrict__ scales, int warp_count, int weight_sets,
