@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ YOUNGEST, OLDEST = 5, 100
 _UNKNOWN = (np.nan, np.nan)
 _RANGE = re.compile(r"(?<!\d)(\d{1,2}) ?(?:-+|to|bis|a|_) ?[mfw]?(\d{1,3})(?!\d)|^[a-z]+ ?(\d\d)(\d[49])$")
 _UP_TO = re.compile(r"(\d+) ?(?:and|&|or)? ?(?:under|younger|below|u\b)|(?:<=|≤|up to) ?(\d+)")
-_BELOW = re.compile(r"(?:under|u|<)[ -]?(\d+)")
+_BELOW = re.compile(r"(?:under|(?<![a-z]{3})u|<)[ -]?(\d+)")
 _FROM = re.compile(r"(\d+) ?(?:\+|plus|(?:and|&|or) ?(?:over|up|older|above))|(?:over|>=?|≥) ?(\d+)")
 _ONE_NUMBER = re.compile(r"[a-z' -]*(\d{1,3})(?:[.,]\d+)? ?[a-z]*")
 _SENIOR = re.compile(r"(?:\w+ )?(?:[mfwl]?(?:senior|sen|open)|s[mfwl]|[mfwl][sh])(?: \w+)?")
@@ -41,13 +42,15 @@ def read_ages(columns: Columns, year: np.ndarray, *, needed: bool) -> tuple[np.n
 
 
 def implausible_ages(low: np.ndarray) -> np.ndarray:
-    """Placeholders. 99 is one too, unless the field has others near it."""
-    lone_99 = (low == 99) & ~((low >= 93) & (low < 99)).any()
+    """Placeholders. 99 is one too, unless it is all there is or the field has others near it."""
+    lone_99 = (low == 99) & (low < 99).any() & ~((low >= 93) & (low < 99)).any()
     return (low < YOUNGEST) | (low > OLDEST) | lone_99
 
 
 def four_digit_year(text: str) -> float:
-    """The year in "1983", "1.983", "21/04/1983" or "19830421"."""
+    """The year in "1983", "1.983", "21/04/1983", "19830421" or a spreadsheet's day number, 30427."""
+    if re.fullmatch(r"[1-5]\d{4}(\.\d+)?", text):
+        return float((date(1899, 12, 30) + timedelta(float(text))).year)
     match = re.search(
         r"(?<!\d)(1[89]\d\d|20\d\d)(?:\d{4})?(?!\d)", re.sub(r"^([12])[., ](?=\d{3}\b)", r"\1", text)
     )
@@ -61,10 +64,23 @@ def _sources(columns: Columns, year: np.ndarray) -> Iterator[tuple[str, np.ndarr
             if field == "birth" or _holds_years(column):
                 age = _since_birth(column, year)
                 yield f"{column.name} (birth)", np.column_stack([age, age])
-            elif field == "age" and name_key(str(column.name)) != "ag":
-                yield str(column.name), _ages(column)
+            elif field == "age" and ("age" in columns.chosen or not _means_age_group(str(column.name))):
+                ages = _ages(column)
+                if "age" in columns.chosen or not _is_ranking(ages[:, 0]):
+                    yield str(column.name), ages
             else:
                 yield f"{column.name} (bands)", _bands(column, chosen=bool(columns.chosen.get(field)))
+
+
+def _means_age_group(name: str) -> bool:
+    """AG is an age group or an age grade, while Ag is "Age" cut to the width of its column."""
+    return name_key(name) == "ag" and name != "Ag"
+
+
+def _is_ranking(values: np.ndarray) -> bool:
+    """Places within an age group, where 1 is the commonest value and 2 is close behind."""
+    counts = np.bincount(values[values < OLDEST].astype(int), minlength=3)
+    return bool(counts[1] == counts.max() and 2 * counts[2] >= counts[1] > 0)
 
 
 def _holds_years(column: pd.Series) -> bool:
@@ -74,13 +90,15 @@ def _holds_years(column: pd.Series) -> bool:
 
 def _since_birth(column: pd.Series, year: np.ndarray) -> np.ndarray:
     """The age reached in the race's year. Two-digit years lie in the century before the race."""
-    born = map_cells(column, _birth_year, float)
+    born = map_cells(column, written_year, float)
+    born[(born >= 1899) & (born <= 1901) & (year > 1990)] = 1800  # day 0 of spreadsheets and databases
     if (born >= 100).sum() > (born < 100).sum():
         return np.where(born >= 100, year - born, np.nan)
     return (year - born) % 100
 
 
-def _birth_year(text: str) -> float:
+def written_year(text: str) -> float:
+    """The year of a date, with two digits if it was written so."""
     short = re.fullmatch(r"(?:\d\d?[./]\d\d?[./]|\d\d?-[a-z]{3}-)?(\d\d|[1-9])", text)
     return float(short[1]) if short else four_digit_year(text)
 

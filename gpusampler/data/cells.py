@@ -33,14 +33,39 @@ def to_text(column: pd.Series) -> pa.Array:
     """The cells as Arrow text, null where empty. Whole numbers have no decimal point."""
     if column.dtype.kind in "iuf":
         return pa.array(column, from_pandas=True).cast(pa.large_string())
+    if column.dtype == object:  # Parquet may hold bytes and lists
+        column = column.map(str, na_action="ignore")
     return pa.array(column.astype("string[pyarrow]")).cast(pa.large_string())
 
 
-def distinct_text(column: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """(codes, texts) with `texts[code]` the cell, and "" for a missing one. Rules then run once a value."""
+def joined_bytes(text: pa.Array | pa.ChunkedArray) -> bytes:
+    """All cells end to end. One search here shows, far faster than one a cell, that a character is absent."""
+    parts = []
+    for chunk in text.chunks if isinstance(text, pa.ChunkedArray) else [text]:
+        if len(chunk):
+            _, offsets, data = chunk.buffers()
+            edges = np.frombuffer(offsets, np.int64 if chunk.type == pa.large_string() else np.int32)
+            parts.append(memoryview(data or b"")[edges[chunk.offset] : edges[chunk.offset + len(chunk)]])
+    return b"".join(parts)
+
+
+def holds_any(text: pa.Array | pa.ChunkedArray, characters: bytes) -> bool:
+    joined = joined_bytes(text)
+    return any(character in joined for character in characters)
+
+
+def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
+    """(codes, texts) with `texts[code]` the cell. Rules then run once a value."""
+    if column.dtype == object:
+        column = pd.Series(pd.arrays.ArrowExtensionArray(to_text(column)))
     codes, values = pd.factorize(column, use_na_sentinel=False)
-    texts = to_text(pd.Series(values)).fill_null("").to_pylist()
-    return codes, ["" if is_missing(text) else text for text in texts]
+    return codes, to_text(pd.Series(values)).fill_null("")
+
+
+def distinct_text(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """`distinct_cells` as a list, with "" for each mark of a missing value."""
+    codes, texts = distinct_cells(column)
+    return codes, ["" if is_missing(text) else text for text in texts.to_pylist()]
 
 
 def map_cells(column: pd.Series, rule: Callable[[str], Any], dtype: Any) -> np.ndarray:

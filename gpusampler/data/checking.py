@@ -9,14 +9,17 @@ import pandas as pd
 from gpusampler.data.cells import median
 from gpusampler.data.output import format_time
 from gpusampler.data.results import Results, Source, read_results
+from gpusampler.data.segments import skip_impossible
+from gpusampler.errors import InputError
 
 
 def check(sources: Source | Sequence[Source], *, columns: Mapping[str, str | int] | None = None) -> pd.Series:
     """Describe results as `fit` would read them.
 
     The entries are `rows`, `usable`, `women`, `median_finish_s`, `complete_splits`, `skipped` (rows by
-    reason), `races` (usable rows by race), `checkpoints`, `columns` (those chosen, one line a file) and
-    `problem` (why no row is usable, or None).
+    reason), `races` (usable rows by race), `checkpoints`, `columns` (those chosen, one line a file),
+    `split_problem` (impossible splits, which matter only to models of splits) and `problem` (why no row is
+    usable). The last two are None if all is well.
     """
     results = read_results(sources, columns=columns)
     account = results.account()
@@ -32,6 +35,7 @@ def check(sources: Source | Sequence[Source], *, columns: Mapping[str, str | int
         "races": {race: int(count) for race, count in runners["race"].value_counts(sort=False).items()},
         "checkpoints": list(results.splits.columns),
         "columns": results.notes,
+        "split_problem": _split_problem(results),
         "problem": results.why_unusable(),
     }
     return pd.Series(facts, dtype=object)
@@ -48,7 +52,18 @@ def describe(facts: Mapping[str, Any]) -> str:
             lines.append(f"{facts['complete_splits']:>10,} of them with complete, increasing splits")
         lines += [f"{count:>10,} of them in {race}" for race, count in facts["races"].items()]
     lines += [f"{count:>10,} skipped: {reason}" for reason, count in facts["skipped"].items()]
-    return "\n".join([*lines, "", facts["problem"]] if facts["problem"] else lines)
+    lines += [f"\n{facts[key]}" for key in ("split_problem", "problem") if facts[key]]
+    return "\n".join(lines)
+
+
+def _split_problem(results: Results) -> str | None:
+    if results.splits.empty:
+        return None
+    try:
+        notes = skip_impossible(results, results.splits.to_numpy(), results.checkpoints_km).notes
+    except InputError as error:
+        return f"for models of splits, {error}"
+    return f"for models of splits, {notes[-1]}" if len(notes) > len(results.notes) else None
 
 
 def _complete_splits(results: Results) -> np.ndarray:

@@ -9,10 +9,13 @@ HALF_KM = MARATHON_KM / 2
 MILE_KM = 1.609344
 
 _FILLER = re.compile(
-    r"splits?|time|zeit|temps|tiempo|cumulative|cum|elapsed|checkpoint|chip|netto|net|h*:?mm:ss"
-    r"|(?<![a-z])(at|in|x|t|s|secs?|seconds|mins?|minutes|hours|ms)(?![a-z])"
+    r"splits?|time|zeit|temps|tiempo|tempo|tijd|cumulative|cum|elapsed|checkpoint|chip|netto|net|h*:?mm:ss"
+    r"|zwischen|tussen|passage|parcial|intermediate|mark|point"
+    r"|(?<![a-z])(at|in|x|t|s|cp|mat|hms|secs?|seconds|mins?|minutes|hours|ms)(?![a-z])"
 )
-_HALF = re.compile(r"(1st|first)?(half(way|marathon)?|hm|halb(marathon)?|semi|mezza|media)|13\.1")
+_HALF = re.compile(
+    r"(1st|first)?(half(way|marathon)?|hm|halb(marathon)?|semi|mezza|(media|mezza|semi)marath?ona?)|13\.1"
+)
 _UNIT = r"(k|kms?|kilomet(?:er|re)s?|mi|miles?|m)"
 _DISTANCE = re.compile(rf"(\d+(?:\.\d+)?){_UNIT}|(?!m\d){_UNIT}(\d+(?:\.\d+)?)")
 

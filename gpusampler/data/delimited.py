@@ -9,9 +9,9 @@ from contextlib import suppress
 from itertools import islice
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
+from gpusampler.data.cells import holds_any
 from gpusampler.errors import InputError
 
 HeaderScore = Callable[[list[str]], int]  # how much a row looks like the header; 0 or False for not at all
@@ -54,7 +54,7 @@ def read_delimited(text: str, score: HeaderScore, row: int | None) -> tuple[list
     if f'{separator} "' not in text:
         with suppress(pa.ArrowInvalid):
             grid = _parse(body, separator, len(top[first]))
-            if '"' not in text or not any(map(_has_line_break, grid.columns)):
+            if '"' not in text or not any(holds_any(cells, b"\r\n") for cells in grid.columns):
                 return header, grid
     return header, _parse_ragged(text[offset:], separator, len(top[first]), above.line_num)
 
@@ -67,10 +67,6 @@ def _usual_width(top: list[list[str]]) -> tuple[int, int]:
     """(rows, cells) of the commonest width above one. The true separator gives the most equal rows."""
     widths = Counter(len(cells) for cells in top if len(cells) > 1)
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
-
-
-def _has_line_break(cells: pa.ChunkedArray) -> bool:
-    return bool(pc.any(pc.match_substring_regex(cells, "[\r\n]")).as_py())
 
 
 def _parse(body: pa.Buffer, separator: str, width: int) -> pa.Table:

@@ -6,12 +6,13 @@ import numpy as np
 
 from gpusampler.data.cells import median
 from gpusampler.data.checkpoints import MARATHON_KM
-from gpusampler.data.headers import Columns, finish_rank, named_unit
+from gpusampler.data.headers import Columns, finish_rank, named_unit, names_a_duration
 from gpusampler.data.output import format_time
 from gpusampler.data.times import Durations, nearest_unit, read_durations
 from gpusampler.errors import InputError
 
 _SHORTEST_MEDIAN_S = 12 * 60  # under the 5 km record, and over nearly every field's pace per mile
+_EARLIEST_TIME_OF_DAY_S = 8 * 3600  # at which half of a field has finished
 # The typical bare number that only one unit explains, for races from 5 km.
 _UNIT_RANGES = {
     "days": (0.009, 0.3),
@@ -30,25 +31,39 @@ class _Candidate:
     seconds: np.ndarray
 
 
-def read_finish(columns: Columns, last_split_s: float) -> np.ndarray:
+def read_finish(columns: Columns, last_split_s: np.ndarray) -> np.ndarray:
     """Seconds from the best column, and from the next best where that is empty.
 
-    `last_split_s` is the field's median at the furthest checkpoint, or NaN.
+    `last_split_s` is each runner's time at the furthest checkpoint, or NaN.
     """
-    candidates, doubts = [], []
+    found = []
     for position in columns.positions("finish"):
         column, header = columns.table.column(position), columns.table.header[position]
-        times, rank = read_durations(column), finish_rank(header) or 0
-        if not times.count or ("finish" not in columns.chosen and _is_ranking(times)):
-            continue
+        times = read_durations(column)
+        if times.count and ("finish" in columns.chosen or not _is_ranking(times)):
+            found.append((times.is_clock or names_a_duration(header), str(column.name), header, times))
+    candidates: list[_Candidate] = []
+    doubts, witness = [], None
+    for is_time, name, header, times in sorted(found, key=lambda item: not item[0]):
+        rank = finish_rank(header) or 0
         try:
             if times.is_clock:
-                form, seconds = _from_clock(times, str(column.name), columns)
+                form, seconds = _from_clock(times, name, columns)
+            elif not is_time and witness is not None:  # a place or a chip's number, unless it follows a time
+                form = nearest_unit(times, median(witness))
+                if not _in_step(seconds := times.seconds(form), witness):
+                    continue
             else:
-                form = columns.chosen.get("unit") or named_unit(header) or _unit(times, header, last_split_s)
+                form = (
+                    columns.chosen.get("unit")
+                    or named_unit(header)
+                    or _unit(times, name, median(last_split_s))
+                )
                 seconds = times.seconds(form)
-            _refuse_other_times(seconds, str(column.name), columns, last_split_s)
-            candidates.append(_Candidate(rank, str(column.name), form, seconds))
+            _refuse_other_times(seconds, name, columns, last_split_s)
+            candidates.append(_Candidate(rank, name, form, seconds))
+            if is_time and median(seconds) < _EARLIEST_TIME_OF_DAY_S:
+                witness = seconds
         except InputError as doubt:
             doubts.append((rank, doubt))
     candidates.sort(key=lambda candidate: candidate.rank)
@@ -79,13 +94,24 @@ def _record_s(km: float) -> float:
 
 
 def _is_ranking(times: Durations) -> bool:
+    """Places, or a flag."""
     numbers = times.numbers[np.isfinite(times.numbers)]
-    return not times.is_clock and bool(np.isin([1, 2], numbers).all()) and not (numbers % 1).any()
+    return not times.is_clock and bool((numbers == 1).any()) and not (numbers % 1).any()
+
+
+def _in_step(seconds: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two columns differ by no more than net and gun times do."""
+    both = np.isfinite(seconds) & np.isfinite(other)
+    if not both.any():
+        return True
+    low, middle, high = np.quantile(np.log(seconds[both] / other[both]), [0.25, 0.5, 0.75])
+    spread = np.ptp(np.quantile(np.log(other[both]), [0.25, 0.75]))
+    return bool(abs(middle) < 0.4 and high - low < max(0.1, 0.7 * spread))
 
 
 def _unit(times: Durations, name: str, last_split_s: float) -> str:
     if last_split_s > 0:
-        return nearest_unit(times, 1.5 * last_split_s)
+        return nearest_unit(times, 3 * last_split_s)  # a finish is one to nine times the last split
     typical = median(times.numbers)
     if not (times.grouped.any() and typical < 100):
         for unit, (low, high) in _UNIT_RANGES.items():
@@ -99,7 +125,9 @@ def _unit(times: Durations, name: str, last_split_s: float) -> str:
 
 def _from_clock(times: Durations, name: str, columns: Columns) -> tuple[str, np.ndarray]:
     """The unit, if given, is that of the first number in 3:45 or 25:31:00."""
-    seconds, unit = times.seconds(), columns.chosen.get("unit")
+    unit = columns.chosen.get("unit")
+    has_numbers = np.isfinite(times.numbers).any()  # cells that a spreadsheet saved as days, say
+    seconds = times.seconds("days" if has_numbers and median(times.numbers) < 1 else "seconds")
     long = times.clock >= 12 * 3600
     if long.sum() > 0.2 * times.count and not (seconds[long] % 60).any() and (seconds[long] % 300).any():
         if unit == "minutes":
@@ -121,12 +149,14 @@ def _from_clock(times: Durations, name: str, columns: Columns) -> tuple[str, np.
     return "h:mm:ss", seconds
 
 
-def _refuse_other_times(seconds: np.ndarray, name: str, columns: Columns, last_split_s: float) -> None:
+def _refuse_other_times(seconds: np.ndarray, name: str, columns: Columns, last_split_s: np.ndarray) -> None:
     """Paces and times of day can hide under a finish time's name."""
     if "finish" in columns.chosen:
         return
     typical, fix = median(seconds), "name the finish with --column finish=COLUMN"
-    if typical < 0.6 * last_split_s or (typical < _SHORTEST_MEDIAN_S and "unit" not in columns.chosen):
+    if median(seconds / last_split_s) < 0.6 or (
+        typical < _SHORTEST_MEDIAN_S and "unit" not in columns.chosen
+    ):
         raise InputError(f"column {name!r} is too short for a finish (about {format_time(typical)}): {fix}")
     for column in columns.find("start"):
         start = read_durations(column).clock

@@ -15,28 +15,31 @@ from gpusampler.errors import InputError
 _WHOSE = "(runners?|athletes?|participants?)?"
 _NAMES = {
     "sex": rf"{_WHOSE}(sex|gender|gend?|sx|g|s|m[fw]x?|fm|hf|mv|malefemale|geschlecht|sex[eo]|sesso|genero?"
-    r"|genre|geslacht|k[oj]+n+|plec)(code|mfx?)?|sexage|agesex|genderage|agegender|sexgender",
-    "age": rf"{_WHOSE}(race(day)?)?(age|ag|alter|edad|eta|idade|leeftijd|alder|wiek)"
+    r"|genre|geslacht|k[oj]+n+|plec)(code|id|identity|name|label|m[fw][xd]?)?"
+    r"|sexage|agesex|genderage|agegender|sexgender|(is)?(female|male|woman|man)",
+    "age": rf"{_WHOSE}(race(day)?)?(age|ag|alter|edad|eta|idade|leeftijd|alder|wiek|ika)"
     r"((on|at)?(the)?(race|event)?(day|date)?|(in)?(years?|yrs?|y))|sexage|agesex|genderage|agegender",
-    "birth": r"yob|dob|byear|born|yearborn|birth(year|yr|date|day)?|(year|date)ofbirth|jahrgang|jg|jahrg"
+    "birth": rf"{_WHOSE}(yob|dob|byear|born|yearborn|birth(year|yr|date|day)?|(year|date)ofbirth)"
+    r"|jahrgang|jg|jahrg"
     r"|geburts(jahr|datum)|(annee|date)?(de)?naissance|(ano|fecha)?(de)?nacimiento|geboorte(jaar|datum)",
-    "band": r"(age|gender|sex)*(band|group|grp|class|cat|category|div|division|range|bracket)(name|code)?"
-    r"|ag|ak|altersklasse|klasse|[ck]ategori[ea]",
+    "band": rf"{_WHOSE}(age|gender|sex)*(band|group|grp|class|cat|category|div|division|range|bracket)"
+    r"(name|code|label)?|ag|ak|alters(klasse|gruppe)|klasse?|kat|[ck]ategori[ea]",
     "race": r"(race|event|course|marathon)(name|title|id)?|veranstaltung|wettbewerb|epreuve|carrera",
-    "distance": r"(race|event)?(distance|dist)(km|mi|miles)?|strecke",
-    "year": r"(race|event)?(year|yr|date)|jahr|annee|ano|edition|datum",
+    "distance": r"(race|event)?(distance|dist)(km|mi|miles)?|strecke|km|miles?",
+    "year": r"(race|event)?(year|yr|date)|(year|date)of(race|event)|jahr|annee|ano|edition|datum",
     "status": r".*status|state?us|(finish|result)code|remarks?|notes?|comments?|dnf|dns|dq|dsq|disqualified"
     r"|wheelchair|handcycle|finished|finisher|(event|sub)group(label)?|(race|event|athlete|entry)?type"
     r"|discipline|(overall)?(place|pl|pos|position|rank|platz)(overall)?|overall",
     "bib": r"bib(number|no|num|nr)?|(runner|race|start)(no|nr|number|nummer)|dossard|dorsal|no|number",
     "runner": rf"{_WHOSE}(id|(full|display)?name(ctz)?)|runner|athlete",
-    "split": r"(split|checkpoint|(timing)?(point|mat))(name)?|location",
+    "split": r"(split|checkpoint|(timing)?(point|mat))(name|label|km|mi|miles?)?|location",
     "start": r"start(time|zeit|tod)?",
 }
-_NET = "netto|nett|neto|net|chip|reel|real|puce|liquido"
+_NET = "netto|nett|neto|net|chip|reel|reale?|puce|liquido"
 _GUN = "gun|clock|gross|brutto|bruto|brut"
-_FINAL = "finishing|finisher|finish|official|officiel|oficial|final|ziel|endzeit"
-_TIME = "time|zeit|tijd|tid|temps|tiempo|tempo|czas|results?|ergebnis|duration|elapsed|mark|performance"
+_FINAL = "finishing|finisher|finish|official|officiel|oficial|ufficiale|final|ziel|endzeit|eind|slutt?"
+_DURATION = "time|zeit|tijd|tid|temps|tiempo|tempo|czas|aika|chrono|duration|elapsed"
+_TIME = f"{_DURATION}|results?|resulta(?:t|do)|ergebnis|wynik|marca|mark|performance"
 _UNITS = {
     "milliseconds": "milliseconds|millis|ms",
     "seconds": "seconds|secs?|sekunden|s",
@@ -45,6 +48,7 @@ _UNITS = {
     "days": "days",
 }
 _FILLER = "overall|total|full|race|run|marathon|in|decimal|h*mmss|hms|hhmm|formatted|str|text"
+_FILLER += "|taken|completion|gesamt|lauf|athlete|runner"
 _FINISH_NAME = re.compile(f"({'|'.join([_NET, _GUN, _FINAL, _TIME, _FILLER, *_UNITS.values()])})+")
 # Net time comes before an unspecified time, and that before gun time.
 _FINISH_RANKS = ((_NET, 0), (_GUN, 3), (_FINAL, 1), (f"{_TIME}|seconds|minutes|^hours|^secs|^marathon$", 2))
@@ -53,7 +57,7 @@ _TIME_CELL = re.compile(r"\s*\d+:\d\d[\d:.,]*\s*")
 
 FIELDS = ("finish", "sex", "age", "birth", "band", "race", "year", "status", "bib", "runner", "split")
 EXTRA_FIELDS = ("covariate", "group")
-SETTINGS = ("unit", "header", "sheet")
+SETTINGS = ("unit", "header", "sheet", "women", "race_name")
 _SYNONYMS = {"time": "finish", "finish_s": "finish", "gender": "sex", "course": "race", "age_band": "band"}
 _SYNONYMS |= dict.fromkeys(("birth_year", "yob"), "birth")
 
@@ -71,6 +75,11 @@ def finish_rank(name: str) -> int | None:
     if len(key) > 40 or not _FINISH_NAME.fullmatch(key):
         return None
     return next((rank for words, rank in _FINISH_RANKS if re.search(words, key)), None)
+
+
+def names_a_duration(name: str) -> bool:
+    """True of "Chip Time" and "net_s"; "Chip" may as well be a chip's number, and "Finish" a place."""
+    return bool(named_unit(name) or re.search(_DURATION, name_key(name)))
 
 
 def named_unit(name: str) -> str | None:
@@ -94,21 +103,26 @@ def fields_named(name: str) -> frozenset[str]:
 
 
 def header_score(cells: list[str], chosen: Mapping[str, str]) -> int:
-    """The number of known names in a row. A row that holds a time, or numbers and few names, is data."""
+    """Counts known names, and most those that a title lacks. Times, or numbers and few names, are data."""
     numbers = sum(1 for cell in cells if _NUMBER_CELL.fullmatch(cell))
     if len(cells) < max(2, 2 * numbers) or any(map(_TIME_CELL.fullmatch, cells)):
         return 0
     wanted = {name_key(name) for field, name in chosen.items() if field not in SETTINGS} - {""}
     names = {cell for cell in cells if re.search(r"[^\W\d]", cell) and len(cell) < 80}
     known = sum(bool(fields_named(name)) or name_key(name) in wanted for name in names)
-    return known if known > numbers and (known > 1 or len(names) == len(cells) > 2) else 0
+    if known <= numbers or not (known > 1 or len(names) == len(cells) > 2):
+        return 0
+    return known + 2 * len(
+        {"finish", "sex", "age"} & {field for name in names for field in fields_named(name)}
+    )
 
 
 def checked_choices(columns: Mapping[str, str | int] | None) -> dict[str, str]:
     """The user's `columns`, with known fields only."""
     chosen = {}
     for given, column in (columns or {}).items():
-        field = _SYNONYMS.get(fold(given), fold(given))
+        field = fold(given).replace("-", "_")
+        field = _SYNONYMS.get(field, field)
         if field not in FIELDS + EXTRA_FIELDS + SETTINGS and not checkpoint_km(field):
             fields = ", ".join(FIELDS + EXTRA_FIELDS + SETTINGS)
             raise InputError(f"--column has no field {given!r}: use {fields}, or a checkpoint such as 10k")

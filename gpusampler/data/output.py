@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
+from gpusampler.data.cells import holds_any, joined_bytes, to_text
 from gpusampler.data.sources import HDF5_SIGNATURE, Source, expand_sources
 from gpusampler.errors import InputError
 
@@ -113,8 +114,8 @@ def _csv_blocks(table: pd.DataFrame) -> Iterator[bytes]:
     yield (",".join(_cells(pd.Series(table.columns.map(str))).to_pylist()) + "\n").encode()
     for start in range(0, len(table), _CHUNK_ROWS):
         cells = [_cells(column) for _, column in table.iloc[start : start + _CHUNK_ROWS].items()]
-        lines = pc.binary_join_element_wise(*cells, ",")
-        yield ("\n".join(lines.to_pylist()) + "\n").encode()
+        cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
+        yield joined_bytes(pc.binary_join_element_wise(*cells, ","))
 
 
 def _cells(column: pd.Series) -> pa.Array:
@@ -123,14 +124,13 @@ def _cells(column: pd.Series) -> pa.Array:
         return pa.array(column, from_pandas=True).cast(pa.string()).fill_null("")
     if column.dtype.kind == "m":
         return pa.array(format_times(column.dt.total_seconds()), pa.string())
-    text = pa.array(column.astype("string[pyarrow]")).cast(pa.string()).fill_null("")
-    risky = pc.match_substring_regex(text, _FORMULA)
-    if pc.any(risky).as_py():
-        risky = pc.and_not(risky, pc.match_substring_regex(text, _HARMLESS))
+    text = to_text(column).cast(pa.string()).fill_null("")
+    if holds_any(text, b"=+-@\t\r"):
+        risky = pc.and_not(*(pc.match_substring_regex(text, pattern) for pattern in (_FORMULA, _HARMLESS)))
         text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
     # Semicolons and tabs are quoted too, since some locales' spreadsheets split on them.
-    special = pc.match_substring_regex(text, '[",;\t\r\n]')
-    if pc.any(special).as_py():
+    if holds_any(text, b'",;\t\r\n'):
+        special = pc.match_substring_regex(text, '[",;\t\r\n]')
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
         text = pc.if_else(special, quoted, text)
     return text

@@ -8,20 +8,31 @@ import numpy as np
 import pandas as pd
 
 from gpusampler import limits
-from gpusampler.data.ages import four_digit_year
-from gpusampler.data.cells import distinct_text, map_cells, plain_numbers
-from gpusampler.data.headers import Columns
+from gpusampler.data.ages import four_digit_year, written_year
+from gpusampler.data.cells import distinct_text, map_cells, to_numbers
+from gpusampler.data.headers import Columns, name_key
+from gpusampler.data.sexes import SEX_IN_NAME
 from gpusampler.errors import InputError
 
 _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?:[-_.]?[01]\d[-_.]?[0-3]\d)?(?![\dkm])")
 _EXTENSIONS = re.compile(r"(\.[a-z][a-z\d]{1,6}){1,2}$", re.IGNORECASE)
-_GENERIC = re.compile(r"(?<![a-z])(results?|ergebnisse|data|export|download)(?![a-z])|\(\d\)", re.IGNORECASE)
+# Parts of a file's name that tell nothing of the course.
+_GENERIC = re.compile(
+    rf"(?<![a-z])(results?|ergebnisse|data|export|download|copy|(part|page)[ _-]?\d+)(?![a-z])|\(\d\)"
+    rf"|{SEX_IN_NAME.pattern}",
+    re.IGNORECASE,
+)
+# Words of an event's name that any course may use: who starts, and how far they go.
+_ENTRANTS = re.compile(
+    rf"{SEX_IN_NAME.pattern}|\b(mass|elite|open|run|runners?|race|wheelchairs?|handcycles?)\b"
+)
+_DISTANCE = re.compile(r"((full|half|marathon|ultra|[\d.]+|km?|m|mi|miles?)-?)*")
 
 
 def read_races(columns: Columns, path: Path | None) -> tuple[pd.Categorical, pd.Categorical, np.ndarray]:
     """Race labels ("boston-2014"), course labels ("boston") and years (NaN where unknown)."""
     file_course, file_year = _from_file_name(path)
-    codes, names = _course_names(columns)
+    codes, names = _course_names(columns, file_course)
     year = _years(columns)
     year = np.where(np.isnan(year), np.array([_year_in(name) for name in names])[codes], year)
     if np.isnan(year).all() and not np.isnan(file_year) and columns.chosen.get("year") != "":
@@ -67,16 +78,24 @@ def _from_file_name(path: Path | None) -> tuple[str, float]:
     folders = [folder.name for folder in path.absolute().parents][:2]
     while folders and not _label(_GENERIC.sub(" ", names[-1])):
         names.append(folders.pop(0))
-    year = next((year for year in map(_year_in, names) if not np.isnan(year)), np.nan)
+    dated = names + [folder for folder in folders[:1] if folder.isdecimal()]
+    year = next((year for year in map(_year_in, dated) if not np.isnan(year)), np.nan)
     return _label(_GENERIC.sub(" ", names[-1])) or "race", year
 
 
-def _course_names(columns: Columns) -> tuple[np.ndarray, list[str]]:
+def _course_names(columns: Columns, file_course: str) -> tuple[np.ndarray, list[str]]:
     """The first race column with values, and any further one that splits it, as a distance does."""
     codes, names = np.zeros(columns.rows, np.int64), [""]
+    if given := columns.chosen.get("race_name"):
+        columns.take("race", given)
+        return codes, [given]
     distances = [] if "race" in columns.chosen else columns.find("distance")
     for index, column in enumerate((races := columns.find("race")) + distances):
+        if "race" not in columns.chosen and _holds_measurements(column):
+            continue
         cells, texts = distinct_text(column)
+        if "race" not in columns.chosen and not re.match("race$|course", name_key(str(column.name))):
+            texts = _distinguished(texts, "" if any(names) else file_course)
         labels = {_label(text) for text in texts} - {""}
         joint, pairs = pd.factorize(codes * len(texts) + cells)
         if any(names) or index >= len(races):
@@ -93,16 +112,38 @@ def _course_names(columns: Columns) -> tuple[np.ndarray, list[str]]:
     return codes, names
 
 
+def _holds_measurements(column: pd.Series) -> bool:
+    """Times under the name "Marathon", or places under "Race"."""
+    top = column.iloc[:200]
+    numbers = [text for text in distinct_text(top)[1] if re.fullmatch(r"[\d:.,]+", text) and _label(text)]
+    return any(":" in text for text in numbers) or len(numbers) > max(3, 0.8 * len(top))
+
+
+def _distinguished(events: list[str], course: str) -> list[str]:
+    """Many courses hold a "Marathon" or a "Mass race", so such events go by the course of their file."""
+    distances = [_label(_ENTRANTS.sub(" ", event.casefold())) for event in events]
+    if not all(map(_DISTANCE.fullmatch, distances)) or any(map(_DATE.search, events)):
+        return events
+    several = len(set(distances) - {""}) > 1
+    return [f"{course} {distance}" if several and distance else "" for distance in distances]
+
+
 def _years(columns: Columns) -> np.ndarray:
     if (given := columns.constant("year")) and not np.isnan(four_digit_year(given)):
         columns.take("year", given)
         return np.full(columns.rows, four_digit_year(given))
     for column in columns.find("year"):
-        year = map_cells(column, four_digit_year, float)
+        year = map_cells(column, _race_year, float)
         if np.isfinite(year).any() and ("year" in columns.chosen or not _is_birth(column, year, columns)):
             columns.take("year", column.name)
             return year
     return np.full(columns.rows, np.nan)
+
+
+def _race_year(text: str) -> float:
+    """Two digits make a year only within a date: alone they may be a school year."""
+    year = four_digit_year(text) if text.isdecimal() else written_year(text)
+    return 1970 + (year - 70) % 100 if year < 100 else year
 
 
 def _is_birth(column: pd.Series, year: np.ndarray, columns: Columns) -> bool:
@@ -113,8 +154,9 @@ def _is_birth(column: pd.Series, year: np.ndarray, columns: Columns) -> bool:
     if len(distinct) < 4 or columns.find("birth"):
         return False
     for ages in columns.find("age"):
-        age = plain_numbers(ages)
-        return age is not None and pd.Series(year + age).quantile([0.1, 0.9]).diff().iloc[1] <= 1
+        step = max(1, len(year) // 5000)
+        sums = pd.Series(year[::step] + to_numbers(ages.iloc[::step]))
+        return bool(sums.quantile(0.9) - sums.quantile(0.1) <= 1)
     if distinct[0] < 1995 or not columns.find("band"):
         raise InputError(
             f"column {column.name!r} may be the year of the race or of birth: "

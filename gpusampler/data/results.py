@@ -17,13 +17,18 @@ from pandas.api.types import union_categoricals
 from gpusampler import limits
 from gpusampler.data.cells import to_text
 from gpusampler.data.checkpoints import checkpoint_name
-from gpusampler.data.headers import EXTRA_FIELDS, checked_choices, header_score
+from gpusampler.data.headers import EXTRA_FIELDS, SETTINGS, Columns, checked_choices, header_score
 from gpusampler.data.runners import Field, read_field
 from gpusampler.data.sources import Source, expand_sources, refuse_repeats
-from gpusampler.data.tables import read_table
+from gpusampler.data.tables import Table, read_table
 from gpusampler.errors import InputError
 
 __all__ = ["Results", "Source", "read_results"]
+
+_OTHERWISE = {
+    "sex": "; if all are of one sex, give --column sex=F or sex=M",
+    "age": "; without ages, a finishing-time model can be fitted with --group sex",
+}
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,7 @@ class Results:
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in account["skipped"].items())
         options = " ".join(f"--column {field}=COLUMN" for field in self.lacking)
         advice = f"; no column was found for {' or '.join(self.lacking)}: if there is one, give {options}"
+        advice += "".join(_OTHERWISE.get(field, "") for field in self.lacking)
         return f"no usable row: {reasons}{advice if self.lacking else ''}"
 
     def require_usable(self) -> None:
@@ -92,12 +98,15 @@ def read_results(
     fields: list[Field] = []
     frames: list[pd.DataFrame] = []
     first_with: dict[bytes, str] = {}
+    never_found = set(chosen)
     for item in items:
         path = item if isinstance(item, Path) else None
         score = partial(header_score, chosen=chosen)
         table = read_table(item, score, header_row=header_row, sheet=chosen.get("sheet"))
+        absent = _absent_choices(table, chosen) if len(items) > 1 else set()
+        never_found &= absent
         try:
-            fields.append(read_field(table, path, chosen, need))
+            fields.append(read_field(table, path, {f: chosen[f] for f in chosen if f not in absent}, need))
         except InputError as error:
             raise InputError(f"{table.name}: {error}") from None
         limits.check_limit(sum(len(field.runners) for field in fields), limits.MAX_ROWS, "rows")
@@ -107,8 +116,16 @@ def read_results(
             first_with[digest] = table.name
         if keep_rows:
             frames.append(table.frame.apply(_typed) if path and len(table.frame) else table.frame)
+    for field in sorted(never_found):
+        raise InputError(f"no file has a column {chosen[field]!r} for {field}")
     rows = None if not frames else frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
     return _joined(fields, rows)
+
+
+def _absent_choices(table: Table, chosen: Mapping[str, str]) -> set[str]:
+    """Choices meant for another of the files. This one's own names decide those fields."""
+    columns, for_all = Columns(table, chosen), ("sex", "year", *EXTRA_FIELDS, *SETTINGS)
+    return {field for field in chosen if field not in for_all and columns.constant(field)}
 
 
 def _digest(field: Field) -> bytes | None:

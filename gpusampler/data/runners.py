@@ -12,7 +12,7 @@ from gpusampler.data.ages import implausible_ages, read_ages
 from gpusampler.data.cells import distinct_text, fold, median, to_numbers, to_text
 from gpusampler.data.checkpoints import checkpoint_km
 from gpusampler.data.finish_times import impossible_times, read_finish
-from gpusampler.data.headers import Columns, fields_named
+from gpusampler.data.headers import SETTINGS, Columns, fields_named
 from gpusampler.data.races import categorical, read_races
 from gpusampler.data.sexes import SEXES, read_sex
 from gpusampler.data.splits import read_splits, widen
@@ -36,13 +36,14 @@ class Field:
 
 
 def read_field(table: Table, path: Path | None, chosen: Mapping[str, str], need: Sequence[str]) -> Field:
-    if not table.has_header and not any(
-        column.isdecimal() for key, column in chosen.items() if key != "header"
-    ):
+    positions = [
+        name for field, name in chosen.items() if field not in (*SETTINGS, "year") and name.isdecimal()
+    ]
+    if not table.has_header and not positions:
         raise InputError(_no_header_message(table))
     columns, further_rows = widen(Columns(table, chosen))
     race, course, year = read_races(columns, path)
-    sex = read_sex(columns)
+    sex = read_sex(columns, path, needed="sex" in need)
     age_low, age_high = read_ages(columns, year, needed="age" in need)
     splits = read_splits(columns)
     marks = read_marks(columns, sex, race_is_over="finish" in need)
@@ -96,7 +97,7 @@ def _finish(columns: Columns, splits: Splits, *, needed: bool) -> np.ndarray:
     last = max(splits, default=None)
     columns.positions("finish")  # a misspelt choice is refused in either case
     try:
-        finish = read_finish(columns, median(splits[last]) if last else np.nan)
+        finish = read_finish(columns, splits[last] if last else np.full(columns.rows, np.nan))
     except InputError:
         if needed:
             raise

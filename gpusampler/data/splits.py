@@ -3,18 +3,20 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from gpusampler import limits
-from gpusampler.data.cells import map_cells
+from gpusampler.data.cells import fold, map_cells, median
 from gpusampler.data.checkpoints import checkpoint_km, checkpoint_name
-from gpusampler.data.headers import Columns, finish_rank, named_unit
-from gpusampler.data.times import nearest_unit, read_durations
+from gpusampler.data.headers import Columns, fields_named, finish_rank, named_unit
+from gpusampler.data.times import Durations, nearest_unit, read_durations
 from gpusampler.errors import InputError
 
 _TYPICAL_S_PER_KM = 380
+_SLOWEST_S_PER_KM = 900
 
 
 def read_splits(columns: Columns) -> dict[float, np.ndarray]:
@@ -38,25 +40,49 @@ def read_splits(columns: Columns) -> dict[float, np.ndarray]:
     )
     shared_unit = votes.most_common(1)[0][0] if votes else "seconds"
     splits, names = {}, []
-    for km, position, cells in sorted(times, key=lambda item: (item[0], not item[2].is_clock)):
+    has_rivals = len({km for km, _, _ in times}) < len(times)
+    for km, position, cells in sorted(times, key=_preference) if has_rivals else times:
         if km not in splits:
             splits[km] = cells.seconds(named_unit(header[position]) or shared_unit)
+            if columns.chosen.get("unit") == "hours" and median(splits[km]) < 60 * km:
+                splits[km] = np.where(cells.two_parts, 60 * splits[km], splits[km])
             names.append(columns.table.frame.columns[position])
     if names:
         columns.take("splits", ", ".join(names) + (f" ({shared_unit})" if votes else ""))
     return splits
 
 
+def _preference(split: tuple[float, int, Durations]) -> tuple[float, bool, float]:
+    """Of several columns for one mat: the time since the start, not a place, a lap or the time of day."""
+    km, _, cells = split
+    typical = median(cells.clock)
+    return km, not cells.is_clock, -typical if typical < _SLOWEST_S_PER_KM * km else 0.0
+
+
 def widen(columns: Columns) -> tuple[Columns, np.ndarray]:
     """Where each row is one split, gather a runner's times in their first row. Also flags the other rows."""
-    for column in columns.find("split"):
-        km = map_cells(column, _distance, float)
+    candidates = columns.find("split")
+    if (distances := columns.find("distance")) and "split" not in columns.chosen and _bibs_repeat(columns):
+        candidates += distances
+    for column in candidates:
+        unit = re.search("(km|mi|miles?)\\W*$", fold(str(column.name)))
+        km = map_cells(column, partial(_distance, unit=unit[1] if unit else ""), float)
         if np.isfinite(km).any() and (~np.isnan(km)).sum() > column.notna().sum() / 2:
             return _pivot(columns, km, str(column.name))
     return columns, np.zeros(columns.rows, bool)
 
 
-def _distance(label: str) -> float:
+def _bibs_repeat(columns: Columns) -> bool:
+    """Whether a race has three rows or more for each bib, so that its distances are mats and not events."""
+    bibs = columns.find("bib")[:1]
+    keys = pd.DataFrame(dict(enumerate(bibs + columns.find("race") + columns.find("year"))))
+    return bool(bibs) and bibs[0].nunique() > 1 and 3 * len(keys.drop_duplicates()) < columns.rows
+
+
+def _distance(label: str, unit: str) -> float:
+    """In km; infinite for the finish. `unit` is that of a bare number."""
+    if re.fullmatch(r"[\d.,]+", label):
+        label += unit
     if re.fullmatch(r"(finish|ziel|end|arrivee|meta)\w*( \w+)?", label) or finish_rank(label) is not None:
         return np.inf
     return checkpoint_km(label) or np.nan
@@ -82,6 +108,8 @@ def _pivot(columns: Columns, km: np.ndarray, split_name: str) -> tuple[Columns, 
 
     time = table.column(sources[0])
     frame, header, chosen = table.frame.copy(deep=False), list(table.header), dict(columns.chosen)
+    if "distance" in fields_named(split_name):
+        chosen["distance"] = ""
     for distance in [*distances, np.inf]:
         rows = np.flatnonzero(km == distance)
         if len(np.unique(runner[rows])) < len(rows):

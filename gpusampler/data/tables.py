@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import io
+import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from bs4.dammit import UnicodeDammit
 
 from gpusampler import limits
 from gpusampler.data.delimited import HeaderScore, find_header, read_delimited
@@ -19,6 +19,12 @@ from gpusampler.data.sources import HDF5_SIGNATURE
 from gpusampler.errors import InputError
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_UNIT_CELL = re.compile(
+    r"\W*(s|secs?|seconds|ms|mins?|minutes|h|hrs?|hours|(hh?:)?mm:ss|y|yrs?|years|k?m|mi|min/(km|mi|mile)"
+    r"|deg|degrees|time|pace|place|rank)?\W*",
+    re.IGNORECASE,
+)
+_FOOTER_CELL = re.compile(r"```|(grand )?totals?\b.*|sum|average|mean|median", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ def read_table(
     header_row: int | None = None,
     sheet: str | None = None,
 ) -> Table:
-    """Titles above the header, blank rows and repeats of the header are left out of text and workbooks.
+    """Titles, units, totals, blank rows and repeats of the header are left out of text and workbooks.
 
     The header is the top row that `is_header` rates highest, or row number `header_row` (0 for none).
     """
@@ -55,10 +61,10 @@ def read_table(
             return _from_grid(name, *_read_workbook(data, is_header, header_row, sheet))
         if data.startswith(HDF5_SIGNATURE):
             raise InputError("this is a trace or another HDF5 file, not a table")
-        text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-        del data
-        if not text:
+        if not data:
             raise InputError("the file is empty")
+        text = _decode(data)
+        del data
         if sum(letter < "\t" for letter in text[:1000].replace("\0", "")) > 3:
             raise InputError("this is not CSV, TSV, Parquet or Excel")
         return _from_grid(name, *read_delimited(text, is_header, header_row))
@@ -83,6 +89,12 @@ def _read_bytes(path: Path) -> bytes:
     return b"".join(blocks)
 
 
+def _decode(data: bytes) -> str:
+    from bs4.dammit import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
 def _read_parquet(data: bytes) -> pd.DataFrame:
     from pyarrow.parquet import ParquetFile
 
@@ -102,7 +114,7 @@ def _read_workbook(
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"no sheet is named {sheet!r}: there are {', '.join(book.sheet_names)}")
         cells = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             for name in ([sheet] if sheet else book.sheet_names)
         }
     except CalamineError as error:
@@ -143,6 +155,8 @@ def _from_frame(name: str, frame: pd.DataFrame) -> Table:
 def _from_grid(name: str, header: list[str] | None, grid: pa.Table) -> Table:
     names = [cell.strip() for cell in header or ()]
     grid = _without_filler_rows(grid, names)
+    if header:
+        grid = _without_margins(grid)
     while (
         grid.num_columns > max(1, len(names) - (names[-1:] == [""])) and not _filled(grid.columns[-1]).any()
     ):
@@ -172,6 +186,23 @@ def _without_filler_rows(grid: pa.Table, names: list[str]) -> pa.Table:
     keep = np.ones(len(grid), bool)
     keep[doubtful] = False
     return grid.filter(keep)
+
+
+def _without_margins(grid: pa.Table) -> pa.Table:
+    """Drop a row of units under the header, and totals at the foot."""
+
+    def cells(row: int) -> list[str]:
+        return [(column[row].as_py() or "").strip() for column in grid.columns]
+
+    def is_footer(row: list[str]) -> bool:
+        words = [cell for cell in row if re.search(r"[^\W\d]|```", cell)]
+        return len(words) == 1 and bool(_FOOTER_CELL.fullmatch(words[0].removesuffix(":")))
+
+    if len(grid) > 1 and all(map(_UNIT_CELL.fullmatch, cells(0))):
+        grid = grid.slice(1)
+    while len(grid) > 1 and is_footer(cells(len(grid) - 1)):
+        grid = grid.slice(0, len(grid) - 1)
+    return grid
 
 
 def _unique(names: list[str]) -> list[str]:

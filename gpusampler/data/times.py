@@ -8,14 +8,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusampler.data.cells import matches, plain_numbers, text_to_numbers, tidy, to_floats, to_text
+from gpusampler.data.cells import distinct_cells, matches, plain_numbers, text_to_numbers, tidy, to_floats
 from gpusampler.errors import InputError
 
 UNIT_SECONDS = {"milliseconds": 0.001, "seconds": 1.0, "minutes": 60.0, "hours": 3600.0, "days": 86400.0}
 
 _SECONDS = r"(?P<s>[0-5]?\d(?:\.\d+)?)"
-_DAYS = r"(?:(?P<d>\d+) ?d(?:ays?)?,? ?|(?:1899-12-3[01]|19(?:00|04|70)-01-01)[ t])?"  # pandas; Excel's day 0
-_NOTE = r"(?: ?[*#+]| \(?[a-z]{0,2}[brq]\)?| h)?"  # a footnote, PB, CR, BQ
+_DAY_ZERO = r"1899-12-3[01]|19(?:00|04|70)-01-01|(?:12/30|30[./]12)[./]1899|0?[01][./]0?[01][./]1900"
+_DAYS = rf"(?:(?P<d>\d+) ?d(?:ays?)?,? ?|(?:{_DAY_ZERO})[ t])?"  # pandas' days, or a spreadsheet's day 0
+_NOTE = r"(?: ?[*#+]| \(?[a-z]{0,2}[brq]\)?| ?\(\d+\.?\)| h|z)?"  # a footnote, PB, CR, BQ, a place
+_AMOUNT = r"\d+(?:\.\d+)?"
 _SPELLINGS = (
     rf"^{_DAYS}(?P<h>\d+):(?P<m>[0-5]?\d):{_SECONDS}{_NOTE}$",
     rf"^(?P<m>\d+):(?P<s>[0-5]\d(?:\.\d+)?){_NOTE}$",
@@ -24,6 +26,8 @@ _SPELLINGS = (
     rf"(?:{_SECONDS} ?(?:s[a-z]*|\x22|''|′′|”)?)?$",
     rf"^(?P<h>\d+) ?h ?(?P<m>[0-5]\d)(?::{_SECONDS})?$",
     rf"^pt(?P<h>\d+)h(?:{_SECONDS}s)?$",
+    rf"^(?:(?P<h>{_AMOUNT}) ?h(?:(?:ou)?rs?)?|(?P<m>{_AMOUNT}) ?min(?:ute)?s?"
+    rf"|(?P<s>{_AMOUNT}) ?s(?:ec(?:ond)?s?)?)$",
 )
 _MINUTES_AND_SECONDS = _SPELLINGS[1]
 _PART_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -52,6 +56,8 @@ class Durations:
         numbers = self.numbers
         if unit == "seconds":
             numbers = np.where(self.grouped, 1000 * numbers, numbers)
+            if _is_packed(numbers):
+                numbers = numbers // 10_000 * 3600 + numbers // 100 % 100 * 60 + numbers % 100
         elif unit in ("minutes", "hours") and _is_base_sixty(numbers):
             numbers = np.floor(numbers) + numbers % 1 / 0.6
         return np.round(np.where(np.isnan(self.clock), numbers * UNIT_SECONDS[unit], self.clock), 3)
@@ -65,9 +71,10 @@ def read_durations(column: pd.Series) -> Durations:
     if numbers is not None and (column.dtype.kind in "iuf" or not _may_be_grouped(numbers)):
         return Durations(nothing, _positive(numbers), nowhere, nowhere)
 
-    codes, values = pd.factorize(column, use_na_sentinel=False)
-    text = pc.utf8_lower(tidy(to_text(pd.Series(values)))).fill_null("")
-    clock, two_parts = _read_clock(text)
+    codes, values = distinct_cells(column)
+    text = pc.utf8_lower(tidy(values))
+    text = pc.replace_substring_regex(text, '^=?[\'"](.*?)"?$', r"\1")  # guards against spreadsheets
+    clock, two_parts = _read_clock(_without_am_pm(text))
     numbers, grouped = np.full(len(text), np.nan), np.zeros(len(text), bool)
     rest = np.flatnonzero(np.isnan(clock))
     text = text.take(rest)
@@ -97,11 +104,22 @@ def parse_time(text: str) -> float:
     return float(seconds)
 
 
+def _without_am_pm(text: pa.Array) -> pa.Array:
+    """Spreadsheets show the duration 0:45:12 as 12:45:12 AM. No race is timed at those hours of the day."""
+    if matches(text, r"\b(12|0?[1-5]):\d\d:\d\d ?am$").sum() <= matches(text, "[ap]m$").sum() / 2:
+        return text
+    text = pc.replace_substring_regex(text, r"\b12(:\d\d:\d\d) ?am$", r"0\1")
+    return pc.replace_substring_regex(text, " ?am$", "")
+
+
 def _read_clock(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     text = pc.replace_substring_regex(text, r"(\d),(\d)", r"\1.\2")
     seconds, two_parts = np.full(len(text), np.nan), np.zeros(len(text), bool)
+    has_digit = matches(text, r"\d")
     for spelling in _SPELLINGS:
-        unread = np.flatnonzero(np.isnan(seconds))
+        unread = np.flatnonzero(np.isnan(seconds) & has_digit)
+        if not unread.size:
+            break
         parts = pc.extract_regex(text.take(unread), spelling)
         found = unread[parts.is_valid().to_numpy(zero_copy_only=False)]
         parts = parts.drop_null()
@@ -119,6 +137,14 @@ def _positive(values: np.ndarray) -> np.ndarray:
 
 def _may_be_grouped(numbers: np.ndarray) -> bool:
     return not (numbers >= 1000).any() and bool((numbers % 1 > 0).any())
+
+
+def _is_packed(numbers: np.ndarray) -> bool:
+    """34512 for 3:45:12. True seconds would pass 59 in the last two digits of one of 40 different values."""
+    some = numbers[:: max(1, len(numbers) // 5000)]
+    some = np.unique(some[np.isfinite(some)])
+    in_range = (some % 100 < 60) & (some // 100 % 100 < 60) & (some % 1 == 0)
+    return some.size >= 40 and bool(in_range.all()) and np.unique(some % 100).size >= 20
 
 
 def _is_base_sixty(numbers: np.ndarray) -> bool:

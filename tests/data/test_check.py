@@ -1,0 +1,46 @@
+import json
+
+import pytest
+
+import gpusampler
+from gpusampler.cli.app import run
+
+
+def test_json(truth, save, capfd):
+    frame = truth.assign(status=["DNF", "DQ"] + [""] * 118)
+    frame.loc[2, "age"], frame.loc[3, "10k"], frame.loc[4, "half"] = 108, 0, frame.loc[4, "20k"]
+    assert run(["check", str(save(frame)), "--json"]) == 0
+    facts = json.loads(capfd.readouterr().out)
+    assert (facts["rows"], facts["usable"], facts["complete_splits"]) == (120, 117, 115)
+    assert facts["women"] == (truth["sex"][3:] == "F").sum()
+    assert facts["median_finish_s"] == truth["finish_s"][3:].median()
+    assert facts["skipped"] == {"did not finish": 1, "disqualified": 1, "implausible age": 1}
+    assert "row 5" in facts["split_problem"]
+
+
+def test_text_names_the_columns(truth, save, capfd):
+    assert run(["check", str(save(truth.rename(columns={"age": "Años"}))), "--column", "age=años"]) == 0
+    text = capfd.readouterr().out
+    for line in ("age = Años", "finish = finish_s (seconds)", "120 usable", "120 of them in valley-2020"):
+        assert line in text
+
+
+def test_a_file_with_no_usable_row_says_why(truth):
+    facts = gpusampler.check(truth.drop(columns="age"))
+    assert (facts["usable"], facts["median_finish_s"]) == (0, None)
+    assert "no age (120)" in facts["problem"] and "--column age=" in facts["problem"]
+    assert "nothing below the header" in gpusampler.check(truth[:0])["problem"]
+
+
+def test_a_column_of_splits_sixty_times_too_large_is_named(truth):
+    assert gpusampler.check(truth)["split_problem"] is None
+    facts = gpusampler.check(truth.assign(**{"5k": 60 * truth["5k"]}))
+    assert (facts["usable"], facts["complete_splits"]) == (120, 0)
+    assert "5k is 60 times too large" in facts["split_problem"]
+
+
+@pytest.mark.parametrize("options", [["--column", "finish"], ["--column", "unit=furlongs"], ["absent.csv"]])
+def test_bad_input_gets_one_line_and_status_2(options, truth, save, capfd):
+    assert run(["check", str(save(truth)), *options]) == 2
+    printed = capfd.readouterr()
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
