@@ -1,4 +1,6 @@
-"""Errors whose message is meant for the user."""
+"""Errors and notes that are meant for the user."""
+
+import sys
 
 
 class InputError(ValueError):
@@ -7,3 +9,8 @@ class InputError(ValueError):
 
 class SamplingError(RuntimeError):
     """A run that cannot go on. Its committed draws are kept."""
+
+
+def note(message: object) -> None:
+    """Print one line on standard error."""
+    print(" ".join(str(message).splitlines()), file=sys.stderr, flush=True)

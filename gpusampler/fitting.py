@@ -1,5 +1,6 @@
 """`fit` and `resume`."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -14,7 +15,7 @@ from gpusampler.errors import InputError
 from gpusampler.models.catalog import Prepared, provider
 from gpusampler.sampling import launch
 from gpusampler.sampling.interface import Arrays, Backend
-from gpusampler.sampling.request import Request, real_number, whole_number
+from gpusampler.sampling.request import Request, thread_count, time_limit, whole_number
 from gpusampler.sampling.run import Controls, Observer
 from gpusampler.settings import Settings
 from gpusampler.trace.file import Trace, open_trace
@@ -119,10 +120,8 @@ def resources(
     device: str, threads: int | None, max_time: float | None, scheduler: Any, observer: Observer
 ) -> Iterator[tuple[Backend, Controls]]:
     """Where a run takes place, and for how long."""
-    if max_time is not None and real_number("max time", max_time) <= 0:
-        raise InputError(f"max time must be above 0 seconds, not {max_time:g}")
-    threads = whole_number("threads", threads, 1, 4096) or available_threads()
-    controls = Controls(threads=threads, max_time=max_time, observer=observer)
+    threads = thread_count(threads) or available_threads()
+    controls = Controls(threads=threads, max_time=time_limit(max_time), observer=observer)
     with ExitStack() as stack:
         stack.callback(observer.close)
         if scheduler is None:
@@ -130,9 +129,9 @@ def resources(
         else:
             from gpusampler.sampling.cluster import Workers, connected
 
-            backend = workers = Workers(stack.enter_context(connected(scheduler)), device)
+            backend = workers = Workers(stack.enter_context(connected(scheduler)), device, controls)
             reason, controls = workers.reason, replace(controls, workers=workers)
-        yield backend, replace(controls, device_note=f"Device: {backend.name} ({reason})")
+        yield backend, replace(controls, device_note=f"Device: {backend.name}; {reason}")
 
 
 @contextmanager
@@ -174,6 +173,7 @@ def fitted(
             settings = request.settings(backend.name)
             launch.require_judgeable(settings, target)
             prepared = module.prepare(sources, settings, columns or {})
+            settings = request.settings(backend.name, rows=prepared.reading.get("used", 0))
             yield stack.enter_context(
                 launch.start(disk or Memory(), prepared, settings, target, backend, controls)
             )
@@ -201,6 +201,9 @@ def _observer(progress: bool) -> Observer:
 
 
 def _tree(trace: Trace) -> "DataTree":
-    from gpusampler.trace.reading import to_tree  # the command line has no need of xarray
+    from gpusampler.trace.reading import UnconvergedWarning, to_tree  # the command line has no need of xarray
 
+    if (status := trace.progress.status) not in ("converged", "finished"):
+        message = f"The fit stopped before its target ({status}) and has not converged."
+        warnings.warn(message, UnconvergedWarning, stacklevel=3)
     return to_tree(trace)

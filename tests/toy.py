@@ -3,6 +3,8 @@
 Each judged entry is an AR(1) chain with a standard normal target, shifted by the mean of the data.
 """
 
+import os
+import sys
 import time
 from pathlib import Path
 
@@ -12,7 +14,8 @@ from gpusampler.errors import InputError
 from gpusampler.models.catalog import PROVIDERS, Prepared
 from gpusampler.sampling.interface import Role, Variable
 
-OPTIONS = {"memory": 0.3, "ages": 3, "sleep": 0.0, "apart": 0.0, "disagree": 0.0, "nan_at": -1, "oom_at": -1}
+OPTIONS = {"memory": 0.3, "ages": 3, "sleep": 0.0, "apart": 0.0, "disagree": 0.0}
+OPTIONS |= dict.fromkeys(["nan_at", "oom_at", "crash_at"], -1)
 
 
 def prepare(sources, settings, columns):
@@ -63,6 +66,8 @@ class Toy:
     def step(self, state, tick):
         if tick.iteration == self.options["oom_at"]:
             raise MemoryError("no room")
+        if tick.iteration == self.options["crash_at"]:
+            os._exit(1)
         if self.options["sleep"]:
             time.sleep(self.options["sleep"])
         memory = self.options["memory"]
@@ -96,10 +101,12 @@ class Toy:
 
 def register(patch_item=dict.__setitem__):
     """Offer the model as "toy"."""
-    import sys
-
     patch_item(PROVIDERS, "toy", "toy")
     patch_item(sys.modules, "gpusampler.models.toy", sys.modules[__name__])
+
+
+def dask_setup(worker):
+    register()
 
 
 if __name__ == "__main__":

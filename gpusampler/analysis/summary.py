@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from gpusampler.backends.cpu.threads import available_threads
 from gpusampler.sampling.convergence import (
@@ -20,21 +20,25 @@ from gpusampler.sampling.interface import Role, Variable
 from gpusampler.sampling.quantities import Stored, entry_count, entry_figures, entry_name
 from gpusampler.settings import Settings
 from gpusampler.trace.file import open_trace, refusing_damage
-from gpusampler.trace.reading import Fit, open_fit, settings_of
 from gpusampler.trace.records import attributes
+
+if TYPE_CHECKING:
+    from gpusampler.trace.reading import Fit
 
 FIGURES = ["mean", "sd", "ess_bulk", "r_hat"]
 _FACTS = ("model", "device", "converged", "status", "chains", "draws", "warmup", "seconds")
 _DIAGNOSED = (Role.JUDGED, Role.AGREED, Role.SHOWN)
 
 
-def summary(fit: Fit) -> pd.DataFrame:
-    """One row a quantity, such as "sigma_min" or "shift_min[M,40]", with `mean`, `sd`, `ess_bulk` and `r_hat`.
+def summary(fit: "Fit") -> pd.DataFrame:
+    """One row a quantity, such as "sigma_min" or "shift_min[M,40]": `mean`, `sd`, `ess_bulk` and `r_hat`.
 
     `role` says whether convergence waits for the quantity. Figures that are undefined, as for a constant, are
     NaN. `attrs` has `model`, `device`, `converged`, `status`, `chains`, `draws`, `warmup` and `seconds`.
     """
-    if isinstance(fit, xr.DataTree):
+    if not isinstance(fit, str | PathLike):
+        from gpusampler.trace.reading import open_fit, settings_of  # a path has no need of xarray
+
         posterior = open_fit(fit)["posterior"]
         arrays = {str(name): array for name, array in posterior.data_vars.items()}
         variables = {
@@ -43,11 +47,16 @@ def summary(fit: Fit) -> pd.DataFrame:
         coords = {str(dim): values.to_numpy() for dim, values in posterior.coords.items()}
         stored = {name: array.to_numpy() for name, array in arrays.items()}
         facts = fit.attrs | {"draws": posterior.sizes["draw"]}
-        return _summarise(stored, variables, coords, settings_of(fit), facts)
-    with open_trace(fit) as trace, refusing_damage(fit):
+        return _summarise(stored, variables, coords, settings_of(fit), facts, available_threads())
+    return summarise_file(fit, available_threads())
+
+
+def summarise_file(path: str | PathLike[str], threads: int) -> pd.DataFrame:
+    """The summary, in memory that does not grow with the draws."""
+    with open_trace(path) as trace, refusing_damage(path):
         header = trace.header
         facts = attributes(header, trace.progress)
-        return _summarise(trace.datasets, header.variables, header.coords, header.settings, facts)
+        return _summarise(trace.datasets, header.variables, header.coords, header.settings, facts, threads)
 
 
 def _summarise(
@@ -56,6 +65,7 @@ def _summarise(
     coords: Mapping[str, np.ndarray],
     settings: Settings,
     facts: Mapping[Any, Any],
+    threads: int,
 ) -> pd.DataFrame:
     draws, rows, gaps = int(facts["draws"]), {}, {}
     for name, variable in variables.items():
@@ -63,8 +73,8 @@ def _summarise(
             continue
         values = stored[name]
         entries = np.arange(entry_count(values))
-        figures = entry_figures(values, entries, draws, superchain_size(settings), available_threads())
-        for entry, row in zip(entries, figures, strict=True):
+        figures = entry_figures(values, entries, draws, superchain_size(settings), threads)
+        for entry, row in enumerate(figures):
             if row["varies"] or not np.isnan(row["mean"]):
                 label = entry_name(name, variable.dims, values.shape[2:], coords, entry)
                 rows[label] = (*(row[figure] for figure in FIGURES), name, variable.role.value)

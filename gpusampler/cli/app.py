@@ -1,5 +1,6 @@
 """The Typer application, and the mapping from errors to exit statuses."""
 
+import gc
 import os
 import pkgutil
 import signal
@@ -12,11 +13,12 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from gpusampler.errors import InputError, SamplingError
+from gpusampler.errors import InputError, SamplingError, note
 
 BAD_INPUT = 2
 UNFINISHED = 3
 _KEYBOARD_INTERRUPT = 130  # what Typer makes of Ctrl-C
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     add_completion=False,
@@ -25,11 +27,6 @@ app = typer.Typer(
 )
 
 FitFile = Annotated[Path, typer.Argument(metavar="FIT.h5", help="A trace written by `fit`.")]
-
-
-def note(message: object) -> None:
-    """Print one line on standard error."""
-    print(" ".join(str(message).splitlines()), file=sys.stderr, flush=True)
 
 
 def _show_version(wanted: bool) -> None:
@@ -81,6 +78,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except SamplingError as error:
         note(f"error: {error}")
         return UNFINISHED
+    except MemoryError as error:
+        note(f"error: out of memory ({error})")
+        return UNFINISHED
     if status == _KEYBOARD_INTERRUPT:
         note("interrupted")
         return UNFINISHED
@@ -89,4 +89,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run())
+    # Imports make half a million lasting objects. Searching them for cycles, then and at exit, frees nothing.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = run()
+    gc.freeze()
+    sys.exit(status)

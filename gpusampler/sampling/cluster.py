@@ -1,6 +1,7 @@
 """One fit's batches of chains, spread over Dask workers."""
 
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from gpusampler.sampling.batches import Batch, Leg, batches_of
 from gpusampler.sampling.interface import Arrays
 from gpusampler.sampling.launch import build_model
 from gpusampler.sampling.loop import POLL_SECONDS, Advancing
+from gpusampler.sampling.run import Controls
 from gpusampler.settings import Settings
 
 try:
@@ -53,16 +55,23 @@ class _Task:
 class Workers:
     """A cluster in the place of a back end. All workers use the device that the first one chooses."""
 
-    def __init__(self, client: distributed.Client, device: str) -> None:
+    def __init__(self, client: distributed.Client, device: str, controls: Controls) -> None:
         self._client = client
-        self.name, reason = client.submit(_choose_device, device, pure=False).result()
+        if not client.nthreads():
+            controls.observer.wait("Waiting for a Dask worker")
+        try:
+            self.name, reason = client.submit(_choose_device, device, pure=False).result(controls.max_time)
+        except TimeoutError:
+            raise SamplingError(f"no Dask worker was free within {controls.max_time:g} s") from None
         self.reason = f"on Dask workers: {reason}"
 
     @contextmanager
     def batches(self, inputs: Arrays, settings: Settings, warmup: int) -> Iterator[list[Advancing]]:
         task = _Task(uuid.uuid4().hex, settings, warmup, self.name)
         # Submitted, not scattered, so that the scheduler can supply them again when a worker dies.
-        shared = self._client.submit(dict, inputs, key=f"inputs-{task.fit}")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            shared: distributed.Future = self._client.submit(dict, inputs, key=f"inputs-{task.fit}")
         try:
             yield [
                 _RemoteBatch(self._client, task, shared, chains, position)

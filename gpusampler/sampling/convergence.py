@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def next_check(draws: int, chains: int) -> int:
 
 @dataclass(frozen=True)
 class Verdict:
-    """The worst figures met. They cover every judged quantity if `converged`; NaN means undefined."""
+    """The worst figures met. They cover every judged quantity if `converged`. NaN means undefined."""
 
     converged: bool = False
     r_hat: float = math.nan
@@ -80,12 +81,13 @@ class Judge:
         stored: Mapping[str, Stored],
         draws: int,
         *,
-        decisive: bool = True,
+        depth: Literal["glance", "decide", "all"] = "decide",
         sweeping: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> Verdict:
-        """Judge the first `draws` draws. Unless `decisive`, only glance at the worst entries, for display.
+        """Judge the first `draws` draws.
 
-        `sweeping` is entered once those have passed, around the costly look at all the others.
+        "glance" measures only the worst entries, for display; "decide" goes on until one fails; "all"
+        measures every entry. `sweeping` is entered around the costly part, which follows the glance.
         """
         rounds = self._rounds(stored)
         measured: list[tuple[str, np.ndarray, np.ndarray]] = []
@@ -103,10 +105,11 @@ class Judge:
             for name in self._named(Role.AGREED)
             if not disagreement(stored[name], draws) <= MAX_DISAGREEMENT
         ]
-        converged = passes(next(rounds, {})) and decisive and not apart
-        if converged:
+        converged = passes(next(rounds, {})) and depth != "glance" and not apart
+        if converged or depth == "all":
             with sweeping():
-                converged = all(map(passes, rounds))
+                results = map(passes, rounds)
+                converged &= all(list(results) if depth == "all" else results)
         if not measured:  # chains that never move have shown nothing
             return Verdict()
         name, entries, figures = max(measured, key=lambda part: shortfall(part[2]).max())

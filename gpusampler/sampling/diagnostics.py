@@ -33,7 +33,7 @@ def diagnose(draws: np.ndarray, superchain: int = 1) -> tuple[np.ndarray, np.nda
 
 
 def _normal_scores(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Φ⁻¹((rank − 3/8) / (S + 1/4)) of each quantity's S draws, ties sharing their mean rank; and the medians."""
+    """Φ⁻¹((rank − 3/8) / (S + 1/4)) of a quantity's S draws, ties sharing a mean rank; and medians."""
     size = draws[0].size
     order = np.argsort(draws.reshape(-1, size), axis=1)
     order += size * np.arange(len(draws))[:, None]

@@ -5,6 +5,7 @@ import sys
 import time
 from typing import Any
 
+from gpusampler.errors import note
 from gpusampler.sampling.convergence import MAX_R_HAT, MIN_ESS, Verdict
 from gpusampler.sampling.run import Observer
 from gpusampler.trace.records import Header, Progress
@@ -45,6 +46,9 @@ class Display(Observer):
         self._spinner: Any = None
         self._next_line = time.monotonic()
 
+    def wait(self, reason: str) -> None:
+        note(reason)
+
     def begin(self, header: Header, progress: Progress, device_note: str) -> None:
         lines = [] if progress.iterations else account_lines(header.reading)
         goal = (
@@ -53,14 +57,8 @@ class Display(Observer):
             else f"until R-hat <= {MAX_R_HAT} and ESS >= {MIN_ESS}"
         )
         verb = "Resuming" if progress.iterations else "Fitting"
-        print(
-            *lines,
-            device_note,
-            f"{verb} {header.settings.model} {goal}",
-            sep="\n",
-            file=sys.stderr,
-            flush=True,
-        )
+        for line in [*lines, device_note, f"{verb} {header.settings.model} {goal}"]:
+            note(line)
         if sys.stderr.isatty():
             from rich.console import Console
 
@@ -71,14 +69,14 @@ class Display(Observer):
         text = describe(header, progress, verdict)
         if progress.status != "running":
             self.close()
-            print(f"{_ENDINGS[progress.status]}: {text}", file=sys.stderr, flush=True)
+            note(f"{_ENDINGS[progress.status]}: {text}")
         elif self._spinner:
             from rich.text import Text
 
             self._spinner.update(Text(text))
         elif time.monotonic() >= self._next_line:
             self._next_line = time.monotonic() + min(max(2, progress.seconds / 5), 60)
-            print(text, file=sys.stderr, flush=True)
+            note(text)
 
     def close(self) -> None:
         if self._spinner:

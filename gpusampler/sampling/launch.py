@@ -22,6 +22,8 @@ from gpusampler.trace.records import Header, Progress
 from gpusampler.trace.storage import Disk, Memory
 from gpusampler.trace.writer import Writer
 
+_START_AGAIN = "to start again, delete it or run `fit --force`"
+
 
 def build_model(inputs: Arrays, settings: Settings) -> Model:
     """Built with one BLAS thread, since their number can change the last bit of a result."""
@@ -37,13 +39,13 @@ def require_judgeable(settings: Settings, target: int | None) -> None:
 
 def require_same_settings(trace: Trace, path: object, settings: Settings) -> None:
     if changes := differences(trace.header.settings, settings):
-        raise InputError(f"cannot resume {path}, as {'; '.join(changes)}: --force starts again")
+        raise InputError(f"cannot resume {path}, as {'; '.join(changes)}: {_START_AGAIN}")
 
 
 def require_same_inputs(trace: Trace, path: object, inputs: Arrays) -> None:
     stored = trace.inputs()
     if stored.keys() != inputs.keys() or not all(_equal(stored[name], inputs[name]) for name in stored):
-        raise InputError(f"cannot resume {path}, as the data have changed: --force starts again")
+        raise InputError(f"cannot resume {path}, as the data have changed: {_START_AGAIN}")
 
 
 def _equal(stored: np.ndarray, given: np.ndarray) -> bool:

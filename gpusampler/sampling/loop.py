@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -16,6 +16,7 @@ from gpusampler.sampling.interface import Arrays
 BLOCK_SECONDS = 0.5  # about the most work that a stop or a kill can cost
 POLL_SECONDS = 0.05
 _BLOCK_BYTES = 1 << 23
+_GROWTH = 4  # from one block's length to the next
 _BLOCKS_AHEAD = 2  # so that no thread waits for the slowest batch, the disk or a check
 
 
@@ -67,9 +68,8 @@ class Loop:
                 len(pending) < _BLOCKS_AHEAD and (last := min(first + length - 1, boundary(first))) >= first
             ):
                 iterations = range(first, last + 1)
-                # The queue is first in, first out, so a leg's predecessor has started before it does.
                 latest = [
-                    self._pool.submit(self._advance, batch, previous, iterations)
+                    self._follow(previous, batch, iterations)
                     for batch, previous in zip(self._batches, latest, strict=True)
                 ]
                 pending.append((iterations, latest))
@@ -84,8 +84,8 @@ class Loop:
             legs = [future.result() for future in futures]
             seconds, clock = time.monotonic() - clock, time.monotonic()
             size = sum(values.nbytes for leg in legs for values in leg.draws.values())
-            share = min(BLOCK_SECONDS / max(seconds, 1e-6), _BLOCK_BYTES / max(size, 1), 2)
-            length = max(1, int(len(iterations) * share))
+            share = min(BLOCK_SECONDS / max(seconds, 1e-6), _BLOCK_BYTES / max(size, 1))
+            length = max(1, min(int(len(iterations) * share), _GROWTH * length))
             plan()
             yield Block(iterations, legs)
 
@@ -111,7 +111,22 @@ class Loop:
         if self._cancelled:
             raise CancelledError
 
-    def _advance(self, batch: Advancing, previous: Future[Leg], iterations: range) -> Leg:
-        state = previous.result().state
-        with kernel_threads(self._kernel_threads):
-            return batch.advance(state, iterations, self._pause)
+    def _follow(self, previous: Future[Leg], batch: Advancing, iterations: range) -> Future[Leg]:
+        """The batch's next leg. It is queued when the previous one ends, so that no thread sits waiting."""
+        leg: Future[Leg] = Future()
+
+        def advance(ended: Future[Leg]) -> None:
+            try:
+                with kernel_threads(self._kernel_threads):
+                    leg.set_result(batch.advance(ended.result().state, iterations, self._pause))
+            except BaseException as error:
+                leg.set_exception(error)
+
+        def queue(
+            ended: Future[Leg],
+        ) -> None:  # naming `previous` here would make a cycle that holds its draws
+            with suppress(RuntimeError):  # the loop has been closed
+                self._pool.submit(advance, ended)
+
+        previous.add_done_callback(queue)
+        return leg

@@ -9,12 +9,14 @@ from numbers import Real
 from typing import Any
 
 from gpusampler.errors import InputError
+from gpusampler.models.catalog import FINISH_MODELS, PROVIDERS
 from gpusampler.settings import Settings
 
 MAX_CHAINS = 4096
 SAMPLERS = ("full", "gibbs")
 _DEFAULT_CHAINS = {"cpu": 4, "cuda": 16}
-_DEFAULT_LAUNCH = {"cpu": 1, "cuda": 64}
+_CUDA_LAUNCH = 64
+_FEW_ROWS = 5_000
 
 
 def whole_number(name: str, value: Any, low: int, high: int = 10**9) -> int | None:
@@ -32,6 +34,16 @@ def real_number(name: str, value: Any) -> float:
     return float(value)
 
 
+def time_limit(seconds: Any) -> float | None:
+    if seconds is not None and real_number("max time", seconds) <= 0:
+        raise InputError(f"max time must be above 0 seconds, not {seconds:g}")
+    return seconds
+
+
+def thread_count(threads: Any) -> int | None:
+    return whole_number("threads", threads, 1, 4096)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """Settings as given. None leaves the choice to the back end, or to the run that is being resumed."""
@@ -47,11 +59,14 @@ class Request:
     priors: Mapping[str, float] | None = None
     options: Mapping[str, Any] | None = None
 
-    def settings(self, device: str, stored: Settings | None = None) -> Settings:
+    def settings(self, device: str, stored: Settings | None = None, rows: int = 0) -> Settings:
+        """`stored` are those of a run that is being resumed. `rows` is the size of the data, once known."""
+        if not (isinstance(self.model, str) and self.model in PROVIDERS):
+            raise InputError(f"unknown model {self.model!r}: choose from {', '.join(PROVIDERS)}")
         chains = whole_number("chains", self.chains, 1, MAX_CHAINS)
         chains = chains or (stored.chains if stored else _DEFAULT_CHAINS[device])
         launch = whole_number("chains per launch", self.chains_per_launch, 1, MAX_CHAINS)
-        launch = launch or (stored.chains_per_launch if stored else _DEFAULT_LAUNCH[device])
+        launch = launch or (stored.chains_per_launch if stored else self._default_launch(device, rows))
         if self.sampler not in SAMPLERS:
             raise InputError(f"unknown sampler {self.sampler!r}: choose from {', '.join(SAMPLERS)}")
         holdout, fold = real_number("holdout", self.holdout), whole_number("fold", self.fold, 0) or 0
@@ -75,6 +90,17 @@ class Request:
             priors={name: real_number(f"prior {name}", x) for name, x in (self.priors or {}).items()},
             options=options,
         )
+
+    def _default_launch(self, device: str, rows: int) -> int:
+        """NumPy's share of an iteration holds the GIL and is paid once a launch, so it sets the best size.
+
+        The number of cores plays no part, or it would change the draws.
+        """
+        if device == "cuda":
+            return _CUDA_LAUNCH
+        if self.model not in FINISH_MODELS:
+            return 1
+        return 4 if rows <= _FEW_ROWS else 2
 
 
 def differences(stored: Settings, wanted: Settings) -> list[str]:

@@ -25,6 +25,9 @@ DEFAULT_SECONDS = 6 * 3600.0
 class Observer:
     """Hears how a run goes. This one is silent."""
 
+    def wait(self, reason: str) -> None:
+        """Called before a delay of unknown length."""
+
     def begin(self, header: Header, progress: Progress, device_note: str) -> None:
         """Called once the inputs have been accepted."""
 
@@ -101,7 +104,10 @@ class Run:
         draws, target = self._writer.progress.draws, self._progress.target
         if draws == target or draws == next_check(draws - 1, self._header.settings.chains):
             self._verdict = self._judge.check(
-                self._writer.trace.datasets, draws, decisive=target in (None, draws), sweeping=loop.paused
+                self._writer.trace.datasets,
+                draws,
+                depth="decide" if target is None else "all" if draws == target else "glance",
+                sweeping=loop.paused,
             )
             if self._verdict.converged:
                 return "converged"

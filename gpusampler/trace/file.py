@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
+from pathlib import Path
 from typing import IO
 
 import h5py
@@ -73,7 +74,7 @@ def refusing_damage(path: str | PathLike[str]) -> Iterator[None]:
 def open_trace(path: str | PathLike[str]) -> Iterator[Trace]:
     """Open for reading. HDF5 is given a Python file, so it takes no lock that could stop a run."""
     try:
-        stream = open(path, "rb", buffering=0)  # noqa: SIM115
+        stream = Path(path).expanduser().open("rb", buffering=0)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     with stream:
@@ -93,16 +94,13 @@ def _parse(file: h5py.File, stream: IO[bytes], path: str | PathLike[str]) -> Tra
         raise InputError(f"{path} is an HDF5 file, but not a gpusampler trace")
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has trace format {version}, and this gpusampler reads format {FORMAT_VERSION}: upgrade it"
+            f"{path} has trace format {version}, and this gpusampler reads up to {FORMAT_VERSION}: upgrade it"
         )
     return Trace(file, _read_header(file), *_read_commit(file[layout.CHECKPOINT], stream))
 
 
 def _read_header(file: h5py.File) -> Header:
     datasets = [item for group in layout.DRAW_GROUPS for item in file.get(group, {}).items()]
-    recorded = sorted(
-        (item for item in datasets if not item[1].is_scale), key=lambda x: x[1].attrs["position"]
-    )
     variables = {
         name: Variable(
             Role(dataset.attrs["role"]),
@@ -111,7 +109,8 @@ def _read_header(file: h5py.File) -> Header:
             dataset.attrs.get("dtype", dataset.dtype.name),
             int(dataset.attrs["every"]),
         )
-        for name, dataset in recorded
+        for name, dataset in datasets
+        if not dataset.is_scale
     }
     coords = {
         name: layout.load(dataset)

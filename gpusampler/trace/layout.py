@@ -60,10 +60,10 @@ def lay_out(file: h5py.File, header: Header, inputs: Arrays, progress: Progress,
     file.attrs.update(attributes(header, progress))
     chains = header.settings.chains
     for name in sorted({"posterior", "sample_stats", *map(group_of, header.variables.values())}):
-        file.create_group(name).attrs.update(
+        file.create_group(name, track_order=True).attrs.update(
             inference_library="gpusampler", converged=int(progress.converged)
         )
-    for position, (name, variable) in enumerate(header.variables.items()):
+    for name, variable in header.variables.items():
         group, dims = file[group_of(variable)], ("chain", "draw", *variable.dims)
         coords = coords_of(header, variable, capacity.draws)
         shape = (chains, variable.rows(capacity.draws), *trailing_shape(header, name, capacity.widths))
@@ -71,7 +71,7 @@ def lay_out(file: h5py.File, header: Header, inputs: Arrays, progress: Progress,
         if dtype.kind != "f" and not all(dim in coords for dim in dims):
             dtype = np.dtype(float)  # to hold the padding
         dataset = _allocate(group, name, shape, dtype)
-        dataset.attrs.update(describe(variable), position=position)
+        dataset.attrs.update(describe(variable))
         _attach(dataset, dims, coords)
 
     group = file.create_group(INPUTS)

@@ -37,6 +37,8 @@ def open_fit(fit: Fit, *, max_draws: int | None = None) -> xr.DataTree:
         if fit.attrs["status"] == "running" and layout.CHECKPOINT in fit:
             raise InputError("this DataTree may hold uncommitted draws: pass the trace's path instead")
         return fit
+    if not isinstance(fit, str | PathLike):
+        raise InputError(f"expected a fit or a trace's path, not {type(fit).__name__}")
     with open_trace(fit) as trace, refusing_damage(fit):
         return to_tree(trace, max_draws)
 

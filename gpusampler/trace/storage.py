@@ -103,7 +103,8 @@ class Disk:
         deadline = time.monotonic() + RENAME_PATIENCE_SECONDS
         while True:
             try:
-                return os.replace(self._draft, self.path)
+                os.replace(self._draft, self.path)
+                return _sync_folder(self.path.parent)
             except PermissionError:  # Windows refuses while a reader has the trace open
                 if time.monotonic() > deadline:
                     raise
@@ -113,10 +114,20 @@ class Disk:
         self._draft.unlink(missing_ok=True)
 
 
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut, on systems that can open a folder."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 @contextmanager
 def locked(path: str | PathLike[str]) -> Iterator[Disk]:
     """Become the trace's only writer. The system releases the lock if the process dies."""
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it is not a regular file")
     if not target.parent.is_dir():

@@ -90,7 +90,8 @@ class Writer:
             return
         widths = {dim: size + size // 2 for dim, size in progress.widths.items()}
         running = replace(self.progress, status="running", target=progress.target)
-        self._rewrite(running, Capacity(draws, widths, max(old.state_bytes, 2 * state_bytes)))
+        state_bytes = max(old.state_bytes, len(self._state), 2 * state_bytes)
+        self._rewrite(running, Capacity(draws, widths, state_bytes))
 
     def _rewrite(self, progress: Progress, capacity: Capacity) -> None:
         with self._explaining():
