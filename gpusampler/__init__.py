@@ -8,7 +8,7 @@ from gpusampler.errors import InputError
 # Names load on first use, so that the command line starts without the scientific stack.
 _HOMES = {
     "DPCluster": "estimator",
-    "batch": "jobs",
+    "batch": "jobs.batch",
     "check": "data.checking",
     "demo": "demonstration",
     "fit": "fitting",

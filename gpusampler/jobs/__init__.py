@@ -1,0 +1,1 @@
+"""Many fits on a Dask cluster."""
