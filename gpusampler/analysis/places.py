@@ -1,7 +1,6 @@
 """Meaningful places from a fit of the `places` model."""
 
 import json
-from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,10 +8,9 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from gpusampler.data.geodesy import from_space, to_plane, to_space
-from gpusampler.data.sources import Source
 from gpusampler.data.stays import StayPoints
-from gpusampler.models.dpcluster.draws import mixtures, predictive_log_density, representative
-from gpusampler.models.places import Thresholds, read_stay_points
+from gpusampler.models.dpcluster.draws import mixtures, representative
+from gpusampler.models.places import Thresholds
 from gpusampler.trace.reading import Fit, inputs_of, mark_convergence, open_fit, require_model, settings_of
 
 DRAWS = 40
@@ -39,20 +37,6 @@ def place_map(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
     for frame in (dots, table):
         frame[["east_m", "north_m"]] = to_plane(frame[["lat", "lon"]].to_numpy(), inputs_of(fit)["origin"])
     return dots, table
-
-
-def log_densities(
-    fit: xr.DataTree, sources: Source | Sequence[Source] | None, columns: Mapping[str, str] | None = None
-) -> np.ndarray:
-    """The log predictive density, per square metre, at the stay points of `sources` or of the hold-out."""
-    inputs = inputs_of(fit)
-    if sources is None:
-        positions = inputs["positions"][inputs["held_out"]]
-    else:
-        positions = read_stay_points(sources, settings_of(fit), columns)[0].positions
-    if not len(positions):
-        return np.empty(0)
-    return predictive_log_density(mixtures(fit, DRAWS), to_plane(positions, inputs["origin"]))
 
 
 def prune(points: StayPoints, clusters: np.ndarray, limits: Thresholds) -> tuple[np.ndarray, pd.DataFrame]:

@@ -9,10 +9,11 @@ import numpy as np
 from gpusampler.errors import InputError
 from gpusampler.limits import MAX_CLUSTERS, check_limit
 from gpusampler.models.dpcluster.algebra import Whitening, inverse_root, invert_lower, pack
+from gpusampler.models.dpcluster.concentration import InverseGammaPrior
 from gpusampler.models.dpcluster.draws import Mixture
 from gpusampler.models.dpcluster.hyperparameters import Hyperprior
 from gpusampler.models.dpcluster.likelihood import Gaps, GaussianLikelihood
-from gpusampler.models.weights import DirichletProcess, HierarchicalDirichletProcess, InverseGammaPrior
+from gpusampler.models.weights import DirichletProcess, HierarchicalDirichletProcess
 from gpusampler.sampling.interface import Arrays, Backend, Role, Variable
 from gpusampler.sampling.mixture.chain import Chain
 from gpusampler.sampling.mixture.sampler import MOVE_VARIABLES, MixtureSampler

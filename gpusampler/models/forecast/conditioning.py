@@ -27,6 +27,10 @@ from gpusampler.models.dpcluster.algebra import inverse_root, log_diagonal, lowe
 
 NEGLIGIBLE = 1e-4  # a component this much less likely than a runner's likeliest is left out of the forecast
 WIDEST_LOG_VARIANCE = 20.0
+TELLING_VALUES = (
+    4.5  # in choosing among clusters, a runner's age and splits count as at most this many values
+)
+LOWEST_POWER = 0.4
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,12 @@ class Gaussians:
 
 
 class Conditional:
-    """Components split into the first `known` coordinates and the rest, the targets."""
+    """Components split into the first `known` coordinates and the rest, the targets.
 
-    def __init__(self, gaussians: Gaussians, known: int) -> None:
+    The densities of the known coordinates are raised to `power`.
+    """
+
+    def __init__(self, gaussians: Gaussians, known: int, power: float = 1.0) -> None:
         self._origin = np.median(gaussians.means[:, :known], axis=0)
         means, covariances = gaussians.means[:, :known] - self._origin, gaussians.covariances
         roots = inverse_root(covariances[:, :known, :known])
@@ -67,13 +74,18 @@ class Conditional:
         constants = log_diagonal(roots) - (pulls * means).sum(axis=1) / 2 - known / 2 * math.log(2 * math.pi)
         rows, columns = lower_triangle(known)
         quadratic = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
-        self._coefficients = np.column_stack([constants, pulls, quadratic]).T
+        self._coefficients = power * np.column_stack([constants, pulls, quadratic]).T
 
         cross = covariances[:, known:, :known]
         self._slopes = cross @ precisions
         self._intercepts = gaussians.means[:, known:] - times(self._slopes, means)
         variances = np.diagonal(covariances, axis1=1, axis2=2)[:, known:] - (self._slopes * cross).sum(axis=2)
         self._deviations = np.sqrt(variances.clip(1e-10))
+
+    @classmethod
+    def tempered(cls, gaussians: Gaussians, known: int) -> "Conditional":
+        """For forecasts: given many splits, Gaussian tails rule clusters out on idle details."""
+        return cls(gaussians, known, np.clip(TELLING_VALUES / known, LOWEST_POWER, 1))
 
     def log_densities(self, values: np.ndarray) -> np.ndarray:
         """(runners, components), as one matrix product."""

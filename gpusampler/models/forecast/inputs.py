@@ -31,6 +31,7 @@ def prepare(sources: Source | Sequence[Source], settings: Settings, columns: Map
             f"a forecast from {len(field.km) - 1} mats needs {fewest} finishers, and there are {used}"
         )
     race, names = pd.factorize(runners["race"].astype(str), sort=True)
+    course, courses = pd.factorize(runners["course"].astype(str), sort=True)
     inputs = {
         "times": field.times[field.usable],
         "km": field.km,
@@ -40,7 +41,8 @@ def prepare(sources: Source | Sequence[Source], settings: Settings, columns: Map
         "age_high": runners["age_high"].to_numpy(float),
         "held_out": kept_back,
         "race_names": np.array(names, str),
-        "race_courses": np.array(runners["course"].iloc[np.unique(race, return_index=True)[1]], str),
+        "race_course": course[np.unique(race, return_index=True)[1]].astype(np.int32),
+        "course_names": np.array(courses, str),
     }
     return Prepared(inputs, field.results.account())
 

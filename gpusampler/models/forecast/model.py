@@ -52,7 +52,7 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
         settings=settings,
         report=report,
         warmup=300,
-        start_clusters=1 + int(len(rows) ** 0.5 / 4),
+        start_clusters=1 + int(len(rows) ** 0.5 / 2),
     )
 
 

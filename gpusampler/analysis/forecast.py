@@ -1,0 +1,181 @@
+"""Forecasts from a fit of the `forecast` model, averaged over its draws."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gpusampler.models.dpcluster.draws import mixtures
+from gpusampler.models.forecast.conditioning import Conditional, Gaussians, stretches_between, stretches_from
+from gpusampler.models.forecast.inputs import SEXES, age_ranges, groups_of, sex_codes
+from gpusampler.models.weights import log_total
+from gpusampler.trace.reading import inputs_of
+
+COMPONENTS = 3000  # about so many clusters are pooled, from as many draws as that takes
+DAY_RUNNERS = 3000  # from which a new race's weights are learnt
+DAY_DOUBT = 0.5  # for each runner of the day, the fitted weights count as this many,
+DAY_PRIOR = 3.0  # and as this many more in each cluster
+DAY_STEPS = 12
+_BLOCK = 128
+_TINY = 1e-300
+
+
+def forecast(
+    fit: xr.DataTree,
+    runners: pd.DataFrame,
+    times: np.ndarray,
+    levels: np.ndarray,
+    target_s: np.ndarray,
+    later_mats: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Quantiles (runners, mats and finish, levels) of the times to come, and chances of beating `target_s`.
+
+    `times` are at the fit's mats, and every runner has at least one.
+    """
+    pool = Pool(fit)
+    segments = len(pool.km)
+    log_weights, weight_set = pool.log_weights(runners, times)
+    quantiles, chances = np.full((len(times), segments, len(levels)), np.nan), np.empty(len(times))
+    for alike in _alike(runners, times):
+        last = alike.mats[-1]
+        later = np.arange(last + 1 if later_mats else segments - 1, segments)
+        stretches = np.vstack(
+            [stretches_between(alike.mats, segments), stretches_from(last, later, segments)]
+        )
+        conditional = Conditional.tempered(
+            pool.gaussians.merged(stretches, alike.age_variance), 1 + len(alike.mats)
+        )
+        for rows, values in alike.blocks():
+            elapsed = times[rows, last]
+            limits = np.log(np.fmax(target_s[rows] - elapsed, 1e-9))
+            remaining, chances[rows] = conditional.forecast(
+                values, log_weights[weight_set[rows]], levels, limits
+            )
+            quantiles[rows[:, None], later] = elapsed[:, None, None] + np.exp(remaining)
+    return quantiles, np.where(np.isnan(target_s), np.nan, chances)
+
+
+def fitted_runners(fit: xr.DataTree) -> pd.DataFrame:
+    """The runners of the fit's `times`, as the results reader gives them."""
+    inputs = inputs_of(fit)
+    return pd.DataFrame(
+        {
+            "race": inputs["race_names"][inputs["race"]],
+            "course": inputs["course_names"][inputs["race_course"][inputs["race"]]],
+            "sex": np.array(SEXES)[inputs["sex"]],
+            "age_low": inputs["age_low"],
+            "age_high": inputs["age_high"],
+        }
+    )
+
+
+class Pool:
+    """The clusters of several draws as one mixture."""
+
+    def __init__(self, fit: xr.DataTree) -> None:
+        self._inputs = inputs = inputs_of(fit)
+        self.km = inputs["km"]
+        widest = fit["snapshots"].sizes["cluster"]
+        draws = mixtures(fit, max(4, COMPONENTS // max(widest, 30) // 4 * 4))
+        means, covariances = np.vstack([d.means for d in draws]), np.vstack([d.covariances for d in draws])
+        self.gaussians = Gaussians.of_paces(means, covariances, self.km)
+        self._weights = np.hstack([draw.weights for draw in draws]) / len(draws)
+        self._draws = len(draws)
+        groups, self._races, self._sexes = groups_of(inputs)
+        self._sizes = np.bincount(groups)
+
+    def log_weights(self, runners: pd.DataFrame, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Sets of log weights, and each runner's set. With `times`, a new race's are fitted to its splits."""
+        sex, sets = sex_codes(runners), []
+        chosen = np.empty(len(runners), int)
+        races = runners.groupby(["race", "course"], observed=True, dropna=False).indices
+        for (race, course), rows in races.items():
+            weights = self._fitted_weights(str(race), str(course))
+            if times is not None and race not in self._inputs["race_names"]:
+                weights = self._days_weights(weights, runners.iloc[rows], times[rows])
+            chosen[rows] = len(sets) * len(SEXES) + sex[rows]
+            sets.append(weights)
+        return np.log(np.vstack(sets) + _TINY), chosen
+
+    def log_densities(self, runners: pd.DataFrame, times: np.ndarray) -> np.ndarray:
+        """Of the log paces between each runner's known `times`, given the age."""
+        log_weights, weight_set = self.log_weights(runners, None)
+        densities = np.empty(len(times))
+        for alike in _alike(runners, times):
+            gaussians = self.gaussians.merged(stretches_between(alike.mats, len(self.km)), alike.age_variance)
+            whole, age = Conditional(gaussians, 1 + len(alike.mats)), Conditional(gaussians, 1)
+            for rows, values in alike.blocks():
+                prior = log_weights[weight_set[rows]]
+                joint, given = whole.log_densities(values), age.log_densities(values[:, :1])
+                densities[rows] = (log_total(prior + joint) - log_total(prior + given))[:, 0]
+        return densities
+
+    def _fitted_weights(self, race: str, course: str) -> np.ndarray:
+        """By sex: those of the race, or else of its course's races, or else of all. Few of a sex borrow."""
+        inputs = self._inputs
+        courses = inputs["course_names"][inputs["race_course"]]
+        like = (inputs["race_names"] == race)[self._races], (courses == course)[self._races]
+        sizes = self._sizes * next((groups for groups in like if groups.any()), 1)
+        own = self._sexes == np.arange(len(SEXES))[:, None]
+        shares = own * sizes + sizes / sizes.sum()
+        return shares / shares.sum(axis=1, keepdims=True) @ self._weights
+
+    def _days_weights(self, weights: np.ndarray, runners: pd.DataFrame, times: np.ndarray) -> np.ndarray:
+        """Multiply each cluster's weight by a factor that fits the day's splits, given their total so far.
+
+        Early in a race, the file holds the fastest runners only. Fitting how each runner's time divides, and
+        not how long it is, is immune to that. The steps are minorise-maximise, under a gamma prior.
+        """
+        telling = np.flatnonzero(np.count_nonzero(~np.isnan(times), axis=1) > 1)
+        if len(telling) < 2:
+            return weights
+        chosen = telling[np.argsort(np.nanmax(times[telling], axis=1), kind="stable")]
+        chosen = chosen[:: -(-len(chosen) // DAY_RUNNERS)]
+        runners, times, segments = runners.iloc[chosen], times[chosen], len(self.km)
+        log_weights, sex = np.log(weights + _TINY), sex_codes(runners)
+        chances = np.empty(
+            (2, len(chosen), weights.shape[1]), np.float32
+        )  # given the splits, and their total
+        totals = np.where(times == np.nanmax(times, axis=1, keepdims=True), times, np.nan)
+        for known, into in zip((times, totals), chances, strict=True):
+            for alike in _alike(runners, known):
+                gaussians = self.gaussians.merged(stretches_between(alike.mats, segments), alike.age_variance)
+                conditional = Conditional.tempered(gaussians, 1 + len(alike.mats))
+                for rows, values in alike.blocks():
+                    scores = conditional.log_densities(values) + log_weights[sex[rows]]
+                    into[rows] = np.exp(
+                        np.maximum(scores - scores.max(axis=1, keepdims=True), -60), dtype=np.float32
+                    )
+        usual = (1 / chances[1].sum(axis=1)) @ chances[1]
+        prior = DAY_DOUBT * usual + DAY_PRIOR / self._draws * len(chosen) / len(telling)
+        factors = np.ones(weights.shape[1], np.float32)
+        for _ in range(DAY_STEPS):
+            seen, expected = ((1 / (each @ factors)) @ each for each in chances)
+            factors = ((factors * seen + prior) / (expected + prior)).astype(np.float32)
+        return weights * factors / (weights @ factors)[:, None]
+
+
+@dataclass(frozen=True)
+class _Alike:
+    """Runners with times at the same mats, whose ages are known equally well."""
+
+    mats: np.ndarray
+    age_variance: float
+    rows: np.ndarray
+    values: np.ndarray  # the age, and the log time of each stretch
+
+    def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for start in range(0, len(self.rows), _BLOCK):
+            yield self.rows[start : start + _BLOCK], self.values[start : start + _BLOCK]
+
+
+def _alike(runners: pd.DataFrame, times: np.ndarray) -> Iterator[_Alike]:
+    ranges = age_ranges(runners["age_low"].to_numpy(float), runners["age_high"].to_numpy(float))
+    seen, widths = ~np.isnan(times), ranges[:, 1] - ranges[:, 0]
+    for rows in pd.Series(widths).groupby([widths, *np.packbits(seen, axis=1).T]).indices.values():
+        mats = np.flatnonzero(seen[rows[0]])
+        stretches = np.diff(times[np.ix_(rows, mats)], prepend=0)
+        values = np.column_stack([ranges[rows].mean(axis=1), np.log(stretches)])
+        yield _Alike(mats, widths[rows[0]] ** 2 / 12, rows, values)

@@ -1,0 +1,45 @@
+"""DPCluster's prior on a concentration."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class InverseGammaPrior:
+    """1/x ~ Gamma(shape, rate)."""
+
+    shape: float
+    rate: float
+
+    def draw(self, power: np.ndarray, rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        pairs = zip(power.tolist(), rate.tolist(), strict=True)
+        return np.array([_draw_gig(p - self.shape, a, self.rate, rng) for p, a in pairs])
+
+
+def _draw_gig(p: float, a: float, b: float, rng: np.random.Generator) -> float:
+    """From x^(p - 1) exp(-a x - b / x). SciPy's sampler would cost more than a small model's sweep.
+
+    The density of log x is log-concave, so it lies below its peak, and beyond any point below that point's
+    chord from the peak (Devroye, 2014).
+    """
+    root = math.sqrt(p * p + 4 * a * b)
+    mode = (p + root) / (2 * a) if p > 0 else 2 * b / (root - p)
+
+    def drop(u: float) -> float:
+        return a * mode * math.expm1(u) + b / mode * math.expm1(-u) - p * u if abs(u) < 700 else math.inf
+
+    reach = min(math.sqrt(2 / root), 2.0)
+    left, right = drop(-reach), drop(reach)
+    masses = 2.0, math.exp(-left) / left, math.exp(-right) / right
+    while True:
+        pick, beyond = rng.random() * sum(masses), rng.standard_exponential()
+        if pick < masses[0]:
+            u, bound = reach * (pick - 1), 0.0
+        elif pick < masses[0] + masses[1]:
+            u, bound = -reach * (1 + beyond / left), left + beyond
+        else:
+            u, bound = reach * (1 + beyond / right), right + beyond
+        if drop(u) - bound < rng.standard_exponential():
+            return mode * math.exp(u)
