@@ -110,7 +110,9 @@ def dask_setup(worker):
 
 
 if __name__ == "__main__":
+    import toy  # under its own name, which child processes can import
+
     from gpusampler.cli import main
 
-    register()
+    toy.register()
     main()

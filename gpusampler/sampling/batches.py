@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded for a thread limit to reach it)
 
 from gpusampler.errors import SamplingError
 from gpusampler.sampling.convergence import superchain_size
@@ -42,7 +43,7 @@ class Batch:
         self, model: Model, backend: Backend, settings: Settings, chains: range, warmup: int
     ) -> None:
         self._model, self._backend, self._settings = model, backend, settings
-        self._chains, self._warmup = chains, warmup
+        self.chains, self._warmup = chains, warmup
         self._variables = model.variables
         self._sampler: Sampler | None = None
 
@@ -53,7 +54,7 @@ class Batch:
             sampler = self._sampler = self._sampler or self._model.sampler(self._backend)
             for iteration in iterations:
                 pause()
-                tick = Tick(self._settings.seed, self._chains, iteration, self._warmup)
+                tick = Tick(self._settings.seed, self.chains, iteration, self._warmup)
                 state = sampler.step(state, tick) if iteration else self._share_starts(sampler.start(tick))
                 self._require_finite(state, iteration)
                 if not tick.tuning:
@@ -75,7 +76,7 @@ class Batch:
         return Leg(state, draws)
 
     def _share_starts(self, state: Arrays) -> Arrays:
-        size, count = superchain_size(self._settings), len(self._chains)
+        size, count = superchain_size(self._settings), len(self.chains)
         if size == 1:
             return state
         leaders = np.arange(count) // size * size
@@ -89,5 +90,5 @@ class Batch:
                 raise SamplingError(f"{name} became non-finite in {self._name()} at iteration {iteration}")
 
     def _name(self) -> str:
-        first, last = self._chains[0], self._chains[-1]
+        first, last = self.chains[0], self.chains[-1]
         return f"chain {first}" if first == last else f"chains {first}-{last}"

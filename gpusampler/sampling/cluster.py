@@ -56,18 +56,23 @@ class Workers:
     """A cluster in the place of a back end. All workers use the device that the first one chooses."""
 
     def __init__(self, client: distributed.Client, device: str, controls: Controls) -> None:
-        self._client = client
+        self._client, self._observer = client, controls.observer
         if not client.nthreads():
-            controls.observer.wait("Waiting for a Dask worker")
+            self._observer.remark("Waiting for a Dask worker")
         try:
             self.name, reason = client.submit(_choose_device, device, pure=False).result(controls.max_time)
         except TimeoutError:
             raise SamplingError(f"no Dask worker was free within {controls.max_time:g} s") from None
+        except (ImportError, RuntimeError) as error:  # the scheduler's, when it cannot load a task
+            raise InputError(f"the Dask scheduler and workers all need this gpusampler: {error}") from error
         self.reason = f"on Dask workers: {reason}"
 
     @contextmanager
     def batches(self, inputs: Arrays, settings: Settings, warmup: int) -> Iterator[list[Advancing]]:
         task = _Task(uuid.uuid4().hex, settings, warmup, self.name)
+        used, workers = len(batches_of(settings)), len(self._client.nthreads())
+        if used < min(workers, settings.chains):
+            self._observer.remark(f"Using {used} of {workers} workers: a lower --chains-per-launch uses more")
         # Submitted, not scattered, so that the scheduler can supply them again when a worker dies.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")

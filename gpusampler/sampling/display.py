@@ -46,8 +46,8 @@ class Display(Observer):
         self._spinner: Any = None
         self._next_line = time.monotonic()
 
-    def wait(self, reason: str) -> None:
-        note(reason)
+    def remark(self, line: str) -> None:
+        note(line)
 
     def begin(self, header: Header, progress: Progress, device_note: str) -> None:
         lines = [] if progress.iterations else account_lines(header.reading)

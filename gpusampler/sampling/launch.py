@@ -1,11 +1,10 @@
 """Starting a run in a new trace, or taking one up again."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded for the thread limit to reach it)
 from threadpoolctl import threadpool_limits
 
 from gpusampler.errors import InputError
@@ -13,7 +12,8 @@ from gpusampler.models.catalog import Prepared, provider
 from gpusampler.sampling.batches import Batch, batches_of
 from gpusampler.sampling.interface import Arrays, Backend, Model
 from gpusampler.sampling.interrupts import deferred_signals
-from gpusampler.sampling.loop import Advancing
+from gpusampler.sampling.loop import Loop, threads_each
+from gpusampler.sampling.processes import Children, Recipe
 from gpusampler.sampling.request import differences
 from gpusampler.sampling.run import Controls, Run
 from gpusampler.settings import Settings
@@ -137,14 +137,24 @@ def _run(
     controls: Controls,
 ) -> None:
     header = writer.trace.header
-    with threadpool_limits(1), ExitStack() as stack:
-        batches: list[Advancing]
-        if controls.workers is None:
-            threads = controls.threads
-            batches = [
-                Batch(model, backend, header.settings, x, header.warmup) for x in batches_of(header.settings)
-            ]
-        else:
-            batches = stack.enter_context(controls.workers.batches(inputs, header.settings, header.warmup))
-            threads = len(batches)  # each only waits for its worker
-        Run(writer, progress, controls).complete(batches, states, threads)
+    with threadpool_limits(1), _loop(header, model, inputs, backend, controls) as loop:
+        Run(writer, progress, controls).complete(loop, states)
+
+
+@contextmanager
+def _loop(
+    header: Header, model: Model, inputs: Arrays, backend: Backend, controls: Controls
+) -> Iterator[Loop]:
+    settings, warmup, threads = header.settings, header.warmup, controls.threads
+    if controls.workers is not None:
+        # Each thread only waits for its worker.
+        with controls.workers.batches(inputs, settings, warmup) as far, closing(Loop(far, len(far))) as loop:
+            yield loop
+        return
+    batches = [Batch(model, backend, settings, chains, warmup) for chains in batches_of(settings)]
+    build = provider(settings.model).build
+    recipe = Recipe(build, inputs, settings, warmup, threads_each(threads, len(batches)))
+    children = Children(recipe, batches, threads if backend.name == "cpu" else 1)
+    # The children end first, so that the loop does not wait for their legs.
+    with closing(Loop(children.batches, threads)) as loop, closing(children):
+        yield loop

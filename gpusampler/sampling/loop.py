@@ -34,12 +34,17 @@ class Block:
     legs: list[Leg]
 
 
+def threads_each(threads: int, batches: int) -> int:
+    """The threads that one batch's kernels may use."""
+    return max(1, threads // batches)
+
+
 class Loop:
     """Advances batches concurrently. The draws do not depend on the threads or on where blocks end."""
 
     def __init__(self, batches: Sequence[Advancing], threads: int) -> None:
         self._batches = batches
-        self._kernel_threads = max(1, threads // len(batches))
+        self._kernel_threads = threads_each(threads, len(batches))
         self._pool = ThreadPoolExecutor(min(threads, len(batches)), thread_name_prefix="gpusampler")
         self._unpaused = threading.Event()
         self._unpaused.set()

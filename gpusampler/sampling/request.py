@@ -14,9 +14,8 @@ from gpusampler.settings import Settings
 
 MAX_CHAINS = 4096
 SAMPLERS = ("full", "gibbs")
-_DEFAULT_CHAINS = {"cpu": 4, "cuda": 16}
 _CUDA_LAUNCH = 64
-_FEW_ROWS = 5_000
+_FEW_ROWS = 20_000
 
 
 def whole_number(name: str, value: Any, low: int, high: int = 10**9) -> int | None:
@@ -64,7 +63,7 @@ class Request:
         if not (isinstance(self.model, str) and self.model in PROVIDERS):
             raise InputError(f"unknown model {self.model!r}: choose from {', '.join(PROVIDERS)}")
         chains = whole_number("chains", self.chains, 1, MAX_CHAINS)
-        chains = chains or (stored.chains if stored else _DEFAULT_CHAINS[device])
+        chains = chains or (stored.chains if stored else self._default_chains(device))
         launch = whole_number("chains per launch", self.chains_per_launch, 1, MAX_CHAINS)
         launch = launch or (stored.chains_per_launch if stored else self._default_launch(device, rows))
         if self.sampler not in SAMPLERS:
@@ -90,6 +89,10 @@ class Request:
             priors={name: real_number(f"prior {name}", x) for name, x in (self.priors or {}).items()},
             options=options,
         )
+
+    def _default_chains(self, device: str) -> int:
+        """A GPU takes more chains almost free, if the host's share of an iteration is batched too."""
+        return 16 if device == "cuda" and self.model in FINISH_MODELS else 4
 
     def _default_launch(self, device: str, rows: int) -> int:
         """NumPy's share of an iteration holds the GIL and is paid once a launch, so it sets the best size.

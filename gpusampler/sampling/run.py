@@ -3,14 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from gpusampler.errors import SamplingError
 from gpusampler.sampling.convergence import Judge, Verdict, next_check, superchain_size
 from gpusampler.sampling.interface import Arrays
-from gpusampler.sampling.loop import Advancing, Loop
+from gpusampler.sampling.loop import Loop
 from gpusampler.trace.records import Header, Progress, Status
 from gpusampler.trace.writer import Writer
 
@@ -25,8 +25,8 @@ DEFAULT_SECONDS = 6 * 3600.0
 class Observer:
     """Hears how a run goes. This one is silent."""
 
-    def wait(self, reason: str) -> None:
-        """Called before a delay of unknown length."""
+    def remark(self, line: str) -> None:
+        """Called with anything else that the user should know."""
 
     def begin(self, header: Header, progress: Progress, device_note: str) -> None:
         """Called once the inputs have been accepted."""
@@ -68,21 +68,19 @@ class Run:
             self._last_draw = progress.draws + DEFAULT_DRAWS
             self._deadline = controls.began + DEFAULT_SECONDS
 
-    def complete(self, batches: Sequence[Advancing], states: Sequence[Arrays], loop_threads: int) -> Progress:
+    def complete(self, loop: Loop, states: Sequence[Arrays]) -> None:
         self._controls.observer.begin(self._header, self._progress, self._controls.device_note)
-        with closing(Loop(batches, loop_threads)) as loop:
-            try:
-                status = self._sample(loop, states)
-            except BaseException:
-                loop.cancel()
-                if self._writer.is_open:
-                    with suppress(SamplingError):  # the first failure is the one to tell
-                        self._writer.finish(self._now("failed"))
-                raise
+        try:
+            status = self._sample(loop, states)
+        except BaseException:
             loop.cancel()
-            self._writer.finish(self._now(status))
+            if self._writer.is_open:
+                with suppress(SamplingError):  # the first failure is the one to tell
+                    self._writer.finish(self._now("failed"))
+            raise
+        loop.cancel()
+        self._writer.finish(self._now(status))
         self._controls.observer.update(self._header, self._writer.progress, self._verdict)
-        return self._writer.progress
 
     def _sample(self, loop: Loop, states: Sequence[Arrays]) -> Status:
         # A run that was killed between a commit and its check has that check still to make.

@@ -78,6 +78,13 @@ def test_a_real_model_moves_between_workers_and_this_process(client):
     assert_same_draws("spread.h5", "here.h5")
 
 
+def test_idle_workers_are_pointed_out(cli, client):
+    errors = cli(f"fit TOY -o run.h5 --draws 1 --chains-per-launch 4 --scheduler {client.scheduler.address}")[
+        2
+    ]
+    assert "Using 1 of 2 workers: a lower --chains-per-launch uses more" in errors
+
+
 def test_a_failure_on_a_worker_is_told_as_it_would_be_here(fit, client):
     with pytest.raises(SamplingError, match=r"non-finite in chain \d at iteration 30"):
         fit(options={"nan_at": 30}, scheduler=client)
