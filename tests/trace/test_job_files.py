@@ -5,6 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from runs import TESTS
 
 from gpusampler.data.sources import expand_sources
 from gpusampler.errors import InputError
@@ -51,6 +52,15 @@ def test_jobs_multiply_with_the_grids_and_override_what_is_shared():
     )
     assert (last.request.model, last.request.holdout, last.request.fold, last.draws) == ("h-addp", 0.2, 1, 50)
     assert last.trace == Path.cwd() / "out" / "uk-london-2015_h-addp_fold-1.h5"
+
+
+def test_the_documented_job_file_makes_the_documented_jobs():
+    page = (TESTS.parent / "docs" / "clusters.md").read_text("utf-8")
+    jobs = jobs_of(page.split("```toml")[1].split("```")[0])
+    assert len(jobs) == 14
+    assert all(
+        name in jobs and f"`{name}.h5`" in page for name in ("nyc_fair_fold-1", "boston_h-addp_alpha_rate-1")
+    )
 
 
 def test_names_survive_a_longer_or_reordered_grid():
