@@ -15,27 +15,22 @@ constexpr float SMALLEST_SIZE = 1e-9f;  // a smaller cluster exerts no force
 constexpr int TEAMS_A_WARP = WARP / TEAM;
 
 struct Unfolded {
-    float size, log_size, rho, by_jacobian;  // g = softplus(u/2)², log g, ρ = dlog g/du and dlog ρ/du
+    float size, log_excess, rho, by_jacobian;  // g = floor + softplus(u/2)², log(g - floor), ρ = dlog g/du and dlog ρ/du
 };
 
-__device__ __forceinline__ Unfolded unfold(float u) {
+__device__ __forceinline__ Unfolded unfold(float u, float floor) {
     const float half = 0.5f * u, small = exp2f(fmaxf(-fabsf(half) * LOG2_E, -40.0f));
     const float ratio = small < 0.02f ? 1 - small * (0.5f - small * (1.0f / 3)) : __fdividef(__log2f(1 + small) * LN_2, small);
     const float root = half < 0 ? ratio : half + small * ratio, softplus = half < 0 ? small * root : root;
     const float rho = __fdividef(1, root * (1 + small));
-    return {softplus * softplus, fminf(u, 0.0f) + __log2f(root) * (2 * LN_2), rho, 0.5f * (1 - rho * (softplus + 1))};
+    const float size = floor + softplus * softplus, free_rho = rho * __fdividef(softplus * softplus, size);
+    return {size, fminf(u, 0.0f) + __log2f(root) * (2 * LN_2), free_rho, 0.5f * (1 - rho * (softplus - 1)) - free_rho};
 }
 
 // ψ(a + 1) by two steps of the recurrence and the asymptotic series, within 2e-4.
 __device__ __forceinline__ float digamma_of_next(float a) {
     const float far = a + 2.5f;
     return __log2f(far) * LN_2 + __fdividef(1.0f / 24, far * far) - __fdividef(2 * a + 3, (a + 1) * (a + 2));
-}
-
-// Pairs are (position, momentum).
-__device__ __forceinline__ float2 drift(float2 pair, float time, bool reflect, float floor) {
-    const float moved = pair.x + time * pair.y;
-    return reflect && moved < floor ? make_float2(2 * floor - moved, -pair.y) : make_float2(moved, pair.y);
 }
 
 // Moves one coordinate of a location, and gives the impulse that its mass passes on, per runner in the cluster.
@@ -60,7 +55,7 @@ __device__ __forceinline__ float sum_of_rows(const float* by_row) {
 
 // The clusters' state. A lane owns every TEAM-th group and dimension of its team's cluster.
 struct Clusters {
-    float2* u;          // [slot][group]
+    float2* u;          // [slot][group]: position and momentum
     float* sizes;       // [slot][group]
     float2* jacobians;  // [slot][group]: ρ and dlog ρ/du
     float* location;    // [slot][dimension]
@@ -115,19 +110,17 @@ struct Clusters {
         float runners = 0, log_sizes = 0, by_runners = 0, a = 0;
         for (int group = lane; group < GROUPS; group += TEAM) {
             const int at = slot * GROUPS + group;
-            u[at] = drift(u[at], time, !HIERARCHICAL, floor);
-            const Unfolded g = unfold(u[at].x);
+            const Unfolded g = unfold(u[at].x += time * u[at].y, HIERARCHICAL ? 0 : floor);
             sizes[at] = g.size > SMALLEST_SIZE ? g.size : 0;
             jacobians[at] = make_float2(g.rho, g.by_jacobian);
-            runners += g.size, log_sizes += g.log_size;
+            runners += g.size, log_sizes += g.log_excess;
         }
         if (GROUPS > 1 || DIMENSIONS > 1) runners = sum_over<TEAM>(runners);
         if (HIERARCHICAL) {
             const int at = slot * TEAM + lane;
             log_sizes = sum_over<TEAM>(log_sizes);
-            v[at] = drift(v[at], time * (1.0f / GROUPS), true, floor);
-            const Unfolded shape = unfold(v[at].x);
-            shapes[at] = make_float4(a = shape.size, shape.log_size, shape.rho, shape.by_jacobian);
+            const Unfolded shape = unfold(v[at].x += time * (1.0f / GROUPS) * v[at].y, floor);
+            shapes[at] = make_float4(a = shape.size, shape.log_excess, shape.rho, shape.by_jacobian);
         }
         for (int dimension = lane; dimension < DIMENSIONS; dimension += TEAM) {
             const int at = slot * DIMENSIONS + dimension;

@@ -73,7 +73,7 @@ def make_trajectory(field, slots=35, points=160, steps=6):
         rng.standard_normal((CHAINS, dimensions, slots)),
         np.log([0.25, 0.3]),
     )
-    position.size[..., 0], position.shape[:, 0] = -3.95, -3.95  # about to reflect
+    position.size[..., 0], position.shape[:, 0] = -3.95, -3.95  # close to the floor
     momentum = Phase(*(rng.standard_normal(part.shape) for part in position))
     momentum.size[..., 0], momentum.shape[:, 0] = -2, -2 * groups
     dynamics = Dynamics(
@@ -81,7 +81,7 @@ def make_trajectory(field, slots=35, points=160, steps=6):
         steps=steps,
         step_size=np.array([0.05, 0.03]),
         atoms=np.array([slots, slots // 2]),
-        floor=-4.0,
+        floor=0.02,
         information=np.linspace(16, 1, dimensions),
         sigma_shape=1.0,
         sigma_rate=1.0,
