@@ -62,7 +62,7 @@ def test_a_whole_fit_agrees_with_the_cpu_at_every_call(results, model, cuda_back
     assert fitted.attrs["device"] == "cuda"
     assert cuda_backend.counters.launches > launches + 18 * 5
     assert fitted.sample_stats["mixture_acceptance"].mean() > 0.3
-    assert 10 < fitted.posterior["sigma_min"].mean() < 45
+    assert 10 < fitted.posterior["sigma_min"].mean() < 1.2 * results.finish_s.std() / 60  # one cluster
 
 
 def test_a_resumed_fit_equals_an_uninterrupted_one(results, tmp_path):
