@@ -29,7 +29,7 @@ SETTLING_ITERATIONS = 16  # these load or compile the kernels, which says nothin
 WATCH_SECONDS = 0.75
 BUSY_ENOUGH = 0.8  # the share of the allowed cores above which threads alone will do
 MOST_CHILDREN = 15
-MOST_INPUT_BYTES = 1 << 26  # each child has a copy; larger fits spend their time in kernels anyway
+MOST_INPUT_BYTES = 1 << 25  # each child has a copy; larger fits spend their time in kernels anyway
 
 _LOST = (OSError, EOFError, ValueError, pickle.PickleError)
 

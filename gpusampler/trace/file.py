@@ -11,6 +11,7 @@ from typing import IO
 import h5py
 import numpy as np
 
+from gpusampler.data.sources import HDF5_SIGNATURE
 from gpusampler.errors import InputError
 from gpusampler.sampling.interface import Arrays, Role, Variable
 from gpusampler.settings import Settings
@@ -78,7 +79,7 @@ def open_trace(path: str | PathLike[str]) -> Iterator[Trace]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     with stream:
-        if stream.read(8) != b"\x89HDF\r\n\x1a\n":
+        if stream.read(len(HDF5_SIGNATURE)) != HDF5_SIGNATURE:
             raise InputError(f"{path} is not a trace: `gpusampler fit` makes one")
         with refusing_damage(path):
             file = h5py.File(stream, "r")

@@ -38,6 +38,10 @@ class Writer:
         assert self._trace is not None
         return self._trace
 
+    @property
+    def is_open(self) -> bool:
+        return self._trace is not None
+
     def create(self) -> None:
         self._rewrite(self.progress, self._capacity)
 
@@ -125,10 +129,6 @@ class Writer:
                 self.close()
             kept = f"; its {self.progress.draws} committed draws a chain are safe" * bool(self.progress.draws)
             raise SamplingError(f"cannot write {self._storage}: {error.strerror or error}{kept}") from error
-
-    @property
-    def is_open(self) -> bool:
-        return self._trace is not None
 
 
 def _write_rows(dataset: h5py.Dataset, first: int, batches: Sequence[np.ndarray]) -> None:

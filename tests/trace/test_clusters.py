@@ -56,7 +56,7 @@ def batches_held():
 def test_chains_spread_over_workers_give_the_same_draws_though_one_is_killed(fit, client):
     fit("here.h5", draws=300)
     with ThreadPoolExecutor(1) as pool:
-        options = {"draws": 300, "options": {"sleep": 0.002}, "scheduler": client.scheduler.address}
+        options = {"draws": 300, "options": {"sleep": 0.006}, "scheduler": client.scheduler.address}
         running = pool.submit(fit, "spread.h5", **options)
         wait_for_draws("spread.h5")
         assert all(client.run(batches_held).values())
@@ -150,7 +150,7 @@ def test_a_batch_gives_each_fold_its_held_out_score(client):
 
 
 def test_a_job_whose_worker_is_killed_goes_on_from_its_last_commit(fit, client):
-    jobs = TOY | {"draws": 300, "chains": 2, "options": {"sleep": 0.002}}
+    jobs = TOY | {"draws": 300, "chains": 2, "options": {"sleep": 0.006}}
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(gpusampler.batch, jobs, scheduler=client, device="cpu")
         wait_for_draws("fits/fit.h5")

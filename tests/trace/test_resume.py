@@ -124,16 +124,16 @@ def test_max_time_saves_an_unconverged_fit(cli):
 @pytest.mark.parametrize(
     ("option", "cause"),
     [
-        ("nan_at", r"x became non-finite in chain \d at iteration 60"),
+        ("nan_at", r"x became non-finite in chain \d at iteration 125"),
         ("oom_at", r"out of memory on cpu \(no room"),
     ],
 )
 def test_a_failed_step_stops_the_run_with_its_cause_and_is_never_a_draw(fit, option, cause):
-    fit("whole.h5", draws=50)
+    fit("whole.h5", draws=200)
     with pytest.raises(SamplingError, match=cause):
-        fit("run.h5", options={option: 60})
+        fit("run.h5", draws=200, options={option: 125})
     assert progress_of("run.h5").status == "failed"
-    assert 0 < progress_of("run.h5").draws < 40
+    assert 100 <= progress_of("run.h5").draws < 105  # a block ends at the first check, whatever the timing
     assert_begins(draws_of("whole.h5"), draws_of("run.h5"))
 
 
