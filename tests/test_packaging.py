@@ -96,6 +96,20 @@ def test_an_installation_runs_a_fit_outside_the_checkout(installed, origin, tmp_
     assert "2 chains of 4 draws" in run(command, "summary", "fit.h5", **options)
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="CUDA does not run on macOS")
+def test_every_kernel_compiles_with_cuda_12_too(tmp_path):
+    """The `test` extra brings the newest compiler, which accepts more. The V100 is why users stay on 12."""
+    uv("pip", "install", "--target", tmp_path, "cuda-toolkit[nvrtc]==12.*")
+    code = """
+from emulator import nvrtc
+print(nvrtc.library())
+for file, defines in dict(nvrtc.variants()).items():
+    assert nvrtc.compile_kernels(file, defines, "sm_70")[1]
+"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT / "tests")])}
+    assert tmp_path.name in run(sys.executable, "-c", code, env=environment)
+
+
 @pytest.mark.parametrize(
     ("platform", "python", "extras"),
     [

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from gpusampler.backends.cuda.source import COMPILER_OPTIONS, kernel_folder, load_source
 
+CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")  # which it adds to every kernel
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -44,8 +46,7 @@ def compile_kernels(file, defines, architecture):
     nvrtc, program = library(), ctypes.c_void_p()
     source = load_source(file, defines).encode()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, f"{file}.cu".encode(), 0, None, None)
-    # CuPy adds -ftz=true to every kernel.
-    options = [*COMPILER_OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v", "--no-cache"]
+    options = [*COMPILER_OPTIONS, *CUPY_OPTIONS, f"-arch={architecture}", "--ptxas-options=-v", "--no-cache"]
     failed = nvrtc.nvrtcCompileProgram(
         program, len(options), (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
     )
