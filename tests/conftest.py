@@ -12,6 +12,7 @@ CUDA = ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 def pytest_addoption(parser):
     parser.addoption("--check-races", action="store_true", help="check every access of the emulated kernels")
+    parser.addoption("--require-gpu", action="store_true", help="fail the GPU's tests where there is none")
 
 
 @cache
@@ -28,7 +29,7 @@ def _backend(kind, request):
         return emulated_backend(request.config.getoption("--check-races"))
     backend, reason = _automatic()
     if backend.name != "cuda":
-        pytest.skip(f"no GPU: {reason}")
+        (pytest.fail if request.config.getoption("--require-gpu") else pytest.skip)(f"no GPU: {reason}")
     return backend
 
 

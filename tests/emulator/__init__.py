@@ -1,6 +1,5 @@
 """Runs the CUDA kernels on the host, behind the product's own launch code."""
 
-from functools import partial
 from types import SimpleNamespace
 
 from emulator import stand_in
@@ -12,7 +11,7 @@ __all__ = ["CAN_CHECK_RACES", "COMPILER", "emulated_backend", "emulated_cupy"]
 
 def emulated_cupy(check_races=False):
     """`check_races` checks every memory access for races, bounds and alignment, and is much slower."""
-    kernel = partial(stand_in.RawKernel, check_races=check_races)
+    kernel = stand_in.CheckedKernel if check_races else stand_in.RawKernel
     return SimpleNamespace(cuda=stand_in.cuda, RawKernel=kernel)
 
 

@@ -107,9 +107,10 @@ class Stream:
 
 
 class RawKernel:
-    def __init__(self, code, name, options=(), *, check_races):
-        self._library = library = build(code, check_races)
-        self._check_races = check_races
+    _check_races = False
+
+    def __init__(self, code, name, options=()):
+        self._library = library = build(code, self._check_races)
         self.name = name
         describe, self._launch = library[f"describe_{name}"], library[f"launch_{name}"]
         describe.restype = self._launch.restype = ctypes.c_char_p
@@ -141,6 +142,10 @@ class RawKernel:
         for position, argument in enumerate(args):
             if isinstance(argument, MemoryPointer) and not argument.guards_intact():
                 raise KernelFault(f"{self.name}: a write outside the allocation of argument {position}")
+
+
+class CheckedKernel(RawKernel):
+    _check_races = True
 
 
 def _by_value(argument):
