@@ -11,7 +11,7 @@ from gpusampler.analysis.finish.densities import densities
 from gpusampler.analysis.finish.fairness import fairness
 from gpusampler.analysis.finish.posterior import Posterior
 from gpusampler.errors import InputError
-from gpusampler.trace.reading import Fit
+from gpusampler.trace.reading import Fit, mark_convergence
 
 _BY_COURSE = {"shifts": shifts, "sex-gap": sex_gap, "peak-ages": peak_ages, "cluster-curves": cluster_curves}
 TABLES = (*_BY_COURSE, "clusters", "densities", "fairness")
@@ -52,4 +52,4 @@ def table(
         found = _BY_COURSE[of](posterior, races)
     if by_course and of not in ("clusters", "fairness"):
         found["course"] = posterior.course_names[posterior.inputs["race_course"][races.indices[0]]]
-    return posterior.finished(found.reset_index(drop=True))
+    return mark_convergence(posterior.noted(found.reset_index(drop=True)), posterior.fit)

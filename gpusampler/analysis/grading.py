@@ -1,43 +1,35 @@
 """`grade`: each runner's percentile, equivalent time and rank, across sexes and ages."""
 
-import re
-import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gpusampler.analysis.finish.bands import band_name, choose_bands
-from gpusampler.analysis.finish.conditions import Conditions, Standing
+from gpusampler.analysis.finish.bands import choose_bands
+from gpusampler.analysis.finish.conditions import Conditions
 from gpusampler.analysis.finish.entrants import (
     Entrants,
     beyond_ages,
     read_entrants,
-    share_fitted,
     typed_kind,
     typed_seconds,
 )
 from gpusampler.analysis.finish.equating import Columns, Equating
-from gpusampler.analysis.finish.fairness import departing, group_numbers, top_shares
+from gpusampler.analysis.finish.fairness import departing, grouped, top_shares
 from gpusampler.analysis.finish.lattice import Lattice, spanning
-from gpusampler.analysis.finish.own_field import OwnField
-from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, position
+from gpusampler.analysis.finish.matching import SMALL_FIELD, check_distance, fitted_race, warn
+from gpusampler.analysis.finish.own_field import OwnField, OwnPace
+from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, band_name
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.results import Source
 from gpusampler.errors import InputError
-from gpusampler.trace.reading import Fit, is_converged
+from gpusampler.trace.reading import Fit, is_converged, mark_convergence
 
-SMALL_FIELD = 50
-_OTHER_PACE = 0.05  # in log time: a field this far from the fitted race of its name may be another race
 _RELATIVE = (
     "A percentile is relative to the field of its own race, and low is fast. Fields differ: Boston's, for "
     "one, is selected by qualifying time."
 )
-
-
-class FieldWarning(UserWarning):
-    """A race's runners do not agree with the fit."""
 
 
 def grade(
@@ -71,7 +63,7 @@ def grade(
         races = None if race is None else posterior.races(race)
         table = grader.every_row(read_entrants(posterior, sources, columns, keep_rows=True), races)
     posterior.notes += grader.remarks()
-    return posterior.finished(table)
+    return mark_convergence(posterior.noted(table), posterior.fit)
 
 
 def grade_grid(fit: Fit, race: str | None = None) -> xr.Dataset:
@@ -89,7 +81,7 @@ def grade_grid(fit: Fit, race: str | None = None) -> xr.Dataset:
     arrays = {name: (list(coords), np.where(known, x, np.nan).reshape(shape)) for name, x in found.items()}
     facts = {
         "race": races.name,
-        "reference": _name_of(posterior, posterior.reference),
+        "reference": posterior.describe(posterior.reference),
         "converged": is_converged(posterior.fit),
     }
     return xr.Dataset(arrays, coords, facts)
@@ -152,7 +144,7 @@ class _Grader:
         return append_columns(entrants.rows, _presented(found) | remarks)
 
     def remarks(self) -> list[str]:
-        remarks = [f"Graded times are those of {_name_of(self.posterior, self.reference)}.", _RELATIVE]
+        remarks = [f"Graded times are those of {self.posterior.describe(self.reference)}.", _RELATIVE]
         if self.in_race:
             remarks.append(
                 f"An equivalent time has the same percentile in {self.in_race.name}, so it reflects who runs "
@@ -167,60 +159,35 @@ class _Grader:
         posterior = self.posterior
         kinds, kind = posterior.distinct(runners)
         lattice = Lattice(kinds, kind, seconds)
-        standing: Standing
-        if races := races or self._fitted_race(name, runners, seconds):
-            standing = Conditions(posterior, races)
+        if races := races or fitted_race(posterior, name, runners, seconds):
+            check_distance(posterior, races, seconds)
+            equating = Equating(Conditions(posterior, races), lattice, self.reference)
         else:
-            standing = OwnField(posterior, posterior.course_named(course), lattice, kind, seconds)
+            pace = OwnPace(posterior, posterior.course_named(course), kinds, kind, seconds)
+            equating = OwnField(pace, lattice, self.reference)
             posterior.notes.append(
                 f"{name} is not in the fit, so the curves grade it against its own {len(kind):,} rows. "
                 "If those were run in a fitted race, name it with --race."
             )
-        equating = Equating(standing, lattice, self.reference)
         found = self._columns(equating) | equating.ranks()
         if races:
             return found, self._fitted_field(races), {}
         return found, f"the {name} rows given", self._own_flags(name, runners, found["percentile"])
 
-    def _fitted_race(self, name: str, runners: Kinds, seconds: np.ndarray) -> Races | None:
-        """A name with a year identifies a race. One without, such as "results", must also fit the runners."""
-        posterior, race = self.posterior, position(name, self.posterior.race_names)
-        if race is None:
-            return None
-        races = posterior.race(race)
-        if len(seconds) < SMALL_FIELD or share_fitted(posterior, race, runners, seconds) > 0.8:
-            return races
-        lag = Conditions(posterior, races).lags(*posterior.distinct(runners), seconds)
-        if abs(np.median(lag)) < _OTHER_PACE + 4 * lag.std() / np.sqrt(len(lag)):
-            return races
-        if not re.search(r"-\d{4}$", name):
-            return None
-        warnings.warn(
-            f"the {name} rows take {np.exp(np.median(lag)):.2f} times as long as the namesake in the fit, "
-            "which they are graded against: if they are another race, give them another name or year",
-            FieldWarning,
-            stacklevel=5,
-        )
-        return races
-
     def _own_flags(self, name: str, runners: Kinds, percentile: np.ndarray) -> Columns:
         bands = choose_bands(self.posterior, None)
-        groups = departing(top_shares(self.posterior, bands, runners, percentile))
-        if len(groups):
-            worst = (abs(groups["top_50"] - 50) * np.sqrt(groups["runners"])).idxmax()
-            sex, band = divmod(worst, len(bands.low))
-            warnings.warn(
-                f"{name} does not follow the fitted curves in {len(groups)} of its groups, whose rows are "
-                f"flagged: {self.posterior.describe(sex, bands.names[band])} have "
-                f"{groups['top_10'][worst]:.0f}% in the top tenth and {groups['top_50'][worst]:.0f}% in the "
-                "top half. A fit that includes this race would grade it better.",
-                FieldWarning,
-                stacklevel=5,
+        groups, group = grouped(self.posterior, bands, runners)
+        off = departing(top_shares(self.posterior, bands, runners, percentile))
+        if len(off):
+            worst = (abs(off["top_50"] - 50) * np.sqrt(off["runners"])).idxmax()
+            warn(
+                f"{name} does not follow the fitted curves in {len(off)} of its groups, whose rows are "
+                f"flagged: {self.posterior.describe(groups.take([worst]))} have {off['top_10'][worst]:.0f}% "
+                f"in the top tenth and {off['top_50'][worst]:.0f}% in the top half. "
+                "A fit that includes this race would grade it better."
             )
         return {
-            "this group does not follow the fitted curves": np.isin(
-                group_numbers(bands, runners), groups.index
-            ),
+            "this group does not follow the fitted curves": np.isin(group, off.index),
             "small field": np.full(len(percentile), len(percentile) < SMALL_FIELD),
         }
 
@@ -236,10 +203,6 @@ class _Grader:
     def _age_flag(self) -> str:
         ages = self.posterior.ages
         return f"graded at the nearest {self.posterior.axes[1]} in the fitted {band_name(ages[0], ages[-1])}"
-
-
-def _name_of(posterior: Posterior, kind: Kinds) -> str:
-    return posterior.describe(kind.sex[0], band_name(kind.low[0], kind.high[0]))
 
 
 def _presented(found: Columns) -> dict[str, object]:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from gpusampler.analysis.finish.bands import Group, band_name, choose_bands, each_sex, group_labels, groups
+from gpusampler.analysis.finish.bands import Group, choose_bands, each_sex, group_labels, groups
 from gpusampler.analysis.finish.conditions import Conditions, to_score
 from gpusampler.analysis.finish.entrants import sex_label
 from gpusampler.analysis.finish.lattice import spanning
@@ -16,7 +16,7 @@ from gpusampler.analysis.finish.published import read_standard
 from gpusampler.data.output import format_times
 from gpusampler.data.results import Source
 from gpusampler.errors import InputError
-from gpusampler.trace.reading import Fit
+from gpusampler.trace.reading import Fit, mark_convergence
 
 USUAL_TOP = 0.1
 USUAL_BANDS = (18, *range(35, 85, 5))
@@ -90,7 +90,7 @@ def standards(
         f"Shares are of the {races.name} field, of which these times admit {admitted.sum():,.0f} in "
         f"{applicants or field:,.0f} ({admitted.sum() / (applicants or field):.1%})."
     )
-    return posterior.finished(table)
+    return mark_convergence(posterior.noted(table), posterior.fit)
 
 
 def _wanted_share(
@@ -158,7 +158,7 @@ def _fitted_rows(posterior: Posterior, races: Races, given: pd.DataFrame) -> tup
             reached = -np.inf
             for _, low, high, seconds in rows.sort_values("age_low").itertuples(index=False):
                 if (low <= reached and low > -np.inf) or (sex, low, high) in times:
-                    group = posterior.describe(sex, band_name(low, high))
+                    group = posterior.describe(Kinds.one(sex, low, high))
                     raise InputError(f"{given.attrs['name']} has more than one time for {group}")
                 times[sex, low, high], reached = seconds, high
     if not times:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from gpusampler.analysis.finish.bands import band_name
 from gpusampler.analysis.finish.posterior import Posterior, Races, interval, whole
 from gpusampler.errors import InputError
 from gpusampler.trace.reading import sample_draws
@@ -18,7 +17,7 @@ def shifts(posterior: Posterior, races: Races) -> pd.DataFrame:
     table = posterior.labels(kinds.sex, age=whole(kinds.low)) | _summary(minutes, "shift_min")
     if "scale" in posterior.fit["posterior"]:
         table |= _summary(_recorded(posterior, races, "scale"), "scale", "scale_")
-    against = posterior.describe(reference.sex[0], band_name(reference.low[0], reference.high[0]))
+    against = posterior.describe(reference)
     posterior.notes.append(f"Minutes behind {against} in the middle of the field, with 90% intervals.")
     return pd.DataFrame(table)[posterior.knows(kinds)]
 

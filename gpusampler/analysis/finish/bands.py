@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races
+from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, band_name
 from gpusampler.errors import InputError
 
 DECADES = (0, 20, 30, 40, 50, 60, 70, 80)
@@ -40,10 +40,6 @@ class Group(NamedTuple):
     kinds: Kinds
     shares: np.ndarray
     runners: float  # in all the races asked for
-
-
-def band_name(low: float, high: float) -> str:
-    return f"{low:g}+" if np.isinf(high) else f"{low:g}" if low == high else f"{low:g}-{high:g}"
 
 
 def parse_band(text: object) -> tuple[float, float]:
@@ -90,7 +86,7 @@ def groups(posterior: Posterior, races: Races, bands: Kinds) -> Iterator[Group]:
     for sex, low, high in zip(*bands, strict=True):
         inside = known & (every.sex == sex) & (low <= every.low) & (every.low <= high)
         if not inside.any():
-            missing.append(posterior.describe(sex, band_name(low, high)))
+            missing.append(posterior.describe(Kinds.one(sex, low, high)))
             continue
         shares = counts[inside] + 1e-6
         yield Group(sex, low, high, every.take(inside), shares / shares.sum(), counts[inside].sum())

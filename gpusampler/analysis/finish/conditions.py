@@ -33,9 +33,10 @@ class Standing(Protocol):
 
 
 class Conditions:
-    """A fitted race, or several years of a course pooled by their sizes, or with no races a typical one.
+    """A fitted race, or several years of a course pooled by their sizes.
 
-    `new_year` keeps the course's curves, and takes the weights that all races vary around.
+    With no `races` it has the shared curves, and pools every race. A `new_year` takes the weights that the
+    races vary around.
     """
 
     def __init__(self, posterior: Posterior, races: Races | None, *, new_year: bool = False) -> None:
@@ -44,10 +45,10 @@ class Conditions:
         self._one_mixture = not self.model.form.cluster_curves and self.model.form.weights != "group"
         self._any_kind = posterior.reference
         if self.model.form.weights == "race":
-            weights = self.draws.weights[:, UNSEEN]
-            if races is not None and not new_year:
-                sizes = posterior.race_sizes[races.indices]
-                weights = np.average(self.draws.weights[:, races.indices], 1, sizes)
+            pooled = races.indices if races else np.arange(len(posterior.race_sizes))
+            weights = np.average(self.draws.weights[:, pooled], 1, posterior.race_sizes[pooled])
+            if new_year:
+                weights = self.draws.weights[:, UNSEEN]
             self.draws = self.draws._replace(weights=weights[:, None])
 
     def distributions(self, kinds: Kinds, clock: Clock | None = None) -> Distributions:
@@ -69,20 +70,27 @@ class Conditions:
         else:
             latent = np.empty(scores.shape)
             for index in range(len(kinds.sex)):
-                table = self._table(kinds.take(slice(index, index + 1)))
+                table = self._table(kinds.take([index]))
                 latent[:, index] = interpolate_draws(scores[:, index], *table[::-1])
         return np.maximum(self.distributions(kinds, clock).to_seconds(latent), 1.0)
 
     def lags(
-        self, kinds: Kinds, kind: np.ndarray, seconds: np.ndarray, clock: Clock | None = None
+        self,
+        kinds: Kinds,
+        kind: np.ndarray,
+        seconds: np.ndarray,
+        level: float = 0.5,
+        clock: Clock | None = None,
     ) -> np.ndarray:
-        """Each runner's log time, less that of the median for the runner's kind."""
+        """Each runner's log time, less that of the quantile at `level` for the runner's kind."""
 
-        def medians(block: Kinds, levels: np.ndarray) -> np.ndarray:
-            return np.median(self.distributions(block, clock).quantile(levels), axis=0)
+        def quantiles(block: Kinds, levels: np.ndarray) -> np.ndarray:
+            return np.median(self.distributions(block, clock).quantile(levels), axis=0).clip(1)
 
         count = len(kinds.sex)
-        return np.log(seconds / apply_by_kind(medians, kinds, np.arange(count), np.full(count, 0.5))[kind])
+        return np.log(
+            seconds / apply_by_kind(quantiles, kinds, np.arange(count), np.full(count, level))[kind]
+        )
 
     @cached_property
     def _shared_table(self) -> tuple[np.ndarray, np.ndarray]:

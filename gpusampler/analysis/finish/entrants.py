@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpusampler.analysis.finish.bands import band_name, parse_band
-from gpusampler.analysis.finish.posterior import Kinds, Posterior, position
+from gpusampler.analysis.finish.bands import parse_band
+from gpusampler.analysis.finish.posterior import Kinds, Posterior, band_name, position
 from gpusampler.data.output import format_time
 from gpusampler.data.results import Source, read_results
 from gpusampler.data.times import parse_time
@@ -75,20 +75,6 @@ def held_out_entrants(posterior: Posterior) -> Entrants:
     )
 
 
-def share_fitted(posterior: Posterior, race: int, kinds: Kinds, seconds: np.ndarray) -> float:
-    """The share of these runners whom the fit has in that race, to judge by sex, age and time."""
-
-    def keys(kinds: Kinds, seconds: np.ndarray) -> np.ndarray:
-        age = posterior.model.ages.nearest(kinds.low)
-        return (np.rint(seconds).astype(int) * len(posterior.ages) + age) * len(
-            posterior.sex_names
-        ) + kinds.sex
-
-    rows = np.flatnonzero((posterior.inputs["race"] == race) & posterior.model.fitted)
-    fitted = keys(posterior.kinds.take(rows), posterior.inputs["finish_s"][rows])
-    return float(pd.Series(keys(kinds, seconds)).isin(fitted).mean())
-
-
 def beyond_ages(posterior: Posterior, kinds: Kinds) -> np.ndarray:
     return (kinds.high < posterior.ages[0]) | (kinds.low > posterior.ages[-1])
 
@@ -112,7 +98,7 @@ def typed_kind(posterior: Posterior, sex: object, age: object, *, reference: boo
         reach = band_name(posterior.ages[0], posterior.ages[-1])
         raise InputError(f"{prefix}{posterior.axes[1]} {age} is outside the fitted {reach}")
     if not posterior.knows(kind)[0]:
-        raise InputError(f"the fit has no {posterior.describe(index, band_name(low, high))}")
+        raise InputError(f"the fit has no {posterior.describe(kind)}")
     return kind
 
 

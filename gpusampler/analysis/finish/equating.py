@@ -21,17 +21,16 @@ _RANKED_DRAWS = 100
 class Equating:
     def __init__(self, standing: Standing, lattice: Lattice, reference: Kinds) -> None:
         self.lattice = lattice
-        self._scores = lattice.apply(standing.scores, lattice.seconds)
-        self._graded = standing.times(reference, self._scores[:, None])[:, 0]
+        self.node_scores = lattice.apply(standing.scores, lattice.seconds)  # (draws, nodes)
+        self._graded = standing.times(reference, self.node_scores[:, None])[:, 0]
         seconds = spanning(self._graded.min(), self._graded.max(), _FINE)
         table = standing.scores(reference, seconds[None]).mean(axis=0)[0]
-        self._node_score = self._scores.mean(axis=0)
-        self._node_graded = np.interp(self._node_score, table, seconds)
+        self._node_graded = np.interp(self.node_scores.mean(axis=0), table, seconds)
         self.graded_s = lattice.at_runners(self._node_graded)
         self.score = np.interp(self.graded_s, seconds, table)
 
     def percentiles(self) -> Columns:
-        low, high = (100 * ndtr(end) for end in self._ends(self.score, self._node_score, self._scores))
+        low, high = 100 * ndtr(self._ends(self.score, self.node_scores.mean(axis=0), self.node_scores))
         return {"percentile": 100 * ndtr(self.score), "percentile_low": low, "percentile_high": high}
 
     def graded_times(self) -> Columns:
@@ -40,7 +39,7 @@ class Equating:
 
     def equivalent_times(self, other: Standing) -> Columns:
         """The time at which a runner of the same sex and age has the same percentile in another race."""
-        draws = self.lattice.apply(other.times, self._scores)
+        draws = self.lattice.apply(other.times, self.node_scores)
         nodes = draws.mean(axis=0)
         seconds = self.lattice.at_runners(nodes)
         low, high = self._ends(seconds, nodes, draws)

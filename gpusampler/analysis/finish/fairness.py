@@ -49,20 +49,25 @@ def fairness(posterior: Posterior, races: Races | None, bands: Bands) -> pd.Data
 
 
 def top_shares(posterior: Posterior, bands: Bands, kinds: Kinds, percentile: np.ndarray) -> pd.DataFrame:
-    """The percentage of each sex and band that is graded into the top 1%, 10% and half.
-
-    The index numbers the groups as `group_numbers` does.
-    """
-    inside = pd.DataFrame({f"top_{top}": 100.0 * (percentile <= top) for top in TOPS})
-    by_group = inside.groupby(group_numbers(bands, kinds))
-    shares = by_group.mean()
-    sex, band = np.divmod(shares.index.to_numpy(), len(bands.low))
-    labels = posterior.labels(sex, band=bands.names[band])
-    return pd.DataFrame({**labels, "runners": by_group.size(), **shares}, shares.index)
+    """The percentage of each group that is graded into the top 1%, 10% and half, in `grouped` order."""
+    groups, group = grouped(posterior, bands, kinds)
+    labels = posterior.labels(groups.sex, band=Bands(groups.low, groups.high).names)
+    runners = np.bincount(group)
+    shares = {f"top_{top}": 100 * np.bincount(group, percentile <= top) / runners for top in TOPS}
+    return pd.DataFrame({**labels, "runners": runners, **shares})
 
 
-def group_numbers(bands: Bands, kinds: Kinds) -> np.ndarray:
-    return kinds.sex * len(bands.low) + bands.holding(kinds)
+def grouped(posterior: Posterior, bands: Bands, kinds: Kinds) -> tuple[Kinds, np.ndarray]:
+    """The groups by sex and band, and each runner's. A runner's own wider band, such as 18-39, is a group."""
+    distinct, kind = posterior.distinct(kinds)
+    band = bands.holding(distinct)
+    wider = (distinct.low < distinct.high) & (
+        (distinct.low < bands.low[band]) | (distinct.high > bands.high[band])
+    )
+    own_high = np.where(distinct.high == posterior.ages[-1], np.inf, distinct.high)
+    ends = np.where(wider, [distinct.low, own_high], [bands.low[band], bands.high[band]])
+    (sex, low, high), group = np.unique(np.vstack([distinct.sex, ends]), axis=1, return_inverse=True)
+    return Kinds(sex.astype(int), low, high), group.ravel()[kind]
 
 
 def departing(shares: pd.DataFrame) -> pd.DataFrame:

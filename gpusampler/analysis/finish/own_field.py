@@ -11,76 +11,91 @@ import pandas as pd
 from scipy.special import ndtr
 
 from gpusampler.analysis.finish.bands import choose_bands
-from gpusampler.analysis.finish.conditions import Conditions, interpolate_draws, to_score
-from gpusampler.analysis.finish.fairness import group_numbers
+from gpusampler.analysis.finish.conditions import Conditions, to_score
+from gpusampler.analysis.finish.equating import Equating
 from gpusampler.analysis.finish.lattice import Lattice
 from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races
 from gpusampler.models.finish.clock import Clock
 
 # How far a group's log time is expected to depart from the curves, before its runners are seen.
 _NEW_YEAR_DEPARTURE, _NEW_COURSE_DEPARTURE = 0.015, 0.04
-_MEDIAN_ERROR = 0.2  # the standard error of a median of log times, times the root of their number
+_WITHIN_BANDS = 0.25  # the part of that which a band's runners cannot show
+_LEVELS = (0.1, 0.5, 0.9)  # where in the field departures are measured
+_QUANTILE_ERROR = 0.2  # the standard error of a quantile of log times, times the root of their number
 _KNOT_SHARES = ndtr(np.arange(-5.5, 5.6, 0.125))
-_FAR = 50.0
 
 
-class OwnField:
-    """A `Standing` whose draws also vary in what the fit cannot know of this race.
+class OwnPace:
+    """A `Standing` with the fitted curves at this race's pace. `course` has its other years, if any.
 
-    Those are its pace, each group's departure from the curves, and the share of the field ahead of a given
-    score. Departures are drawn about zero: they widen the intervals and leave the curves as fitted.
-    `course` is the race's course if the fit has other years of it.
+    Each draw also varies in that pace, and in each group's departure from the curves. Departures are drawn
+    about zero, as large as the runners show them to be: they widen the intervals and leave the curves alone.
     """
 
     def __init__(
-        self,
-        posterior: Posterior,
-        course: Races | None,
-        lattice: Lattice,
-        kind: np.ndarray,
-        seconds: np.ndarray,
+        self, posterior: Posterior, course: Races | None, kinds: Kinds, kind: np.ndarray, seconds: np.ndarray
     ) -> None:
-        self._curves, self._bands = Conditions(posterior, course), choose_bands(posterior, None)
-        self._clock = _own_clock(posterior, lattice.kinds, seconds)
-        rng, draws, count = np.random.default_rng(0), len(posterior.draws.sigma), len(seconds)
+        self._curves, self._clock = Conditions(posterior, course), _own_clock(posterior, kinds, seconds)
+        bands, draws = choose_bands(posterior, None), len(posterior.draws.sigma)
+        self._centres = Kinds(bands.low, *bands).middle
+        group = (kinds.sex * len(bands.low) + bands.holding(kinds))[kind]
+        sizes = np.bincount(group, minlength=len(posterior.sex_names) * len(bands.low))
+        expected = _NEW_YEAR_DEPARTURE if course else _NEW_COURSE_DEPARTURE
+        unknown = 1 / (1 + sizes * (expected / _QUANTILE_ERROR) ** 2)  # the share of a departure's variance
+        paces, seen = {}, []
+        for level in _LEVELS:
+            lag = pd.Series(self._curves.lags(kinds, kind, seconds, level, self._clock))
+            paces[level] = lag.quantile(level)
+            by_group = (lag - paces[level]).groupby(group).quantile(level)
+            seen.append(by_group.reindex(range(len(sizes)), fill_value=0).to_numpy())
+        largest = np.choose(np.abs(seen).argmax(axis=0), seen)
+        # A departure is shrunk towards zero, unless it is far beyond chance.
+        surprise = sizes * (largest / (3 * _QUANTILE_ERROR)) ** 2
+        largest *= 1 - np.minimum(unknown, 1 / np.maximum(surprise, 1))
 
-        lag = self._curves.lags(lattice.kinds, kind, seconds, self._clock)
-        pace, groups = np.median(lag), len(posterior.sex_names) * len(self._bands.low)
-        by_group = pd.Series(lag - pace).groupby(group_numbers(self._bands, lattice.kinds)[kind])
-        seen, sizes = by_group.agg(["median", "size"]).reindex(range(groups), fill_value=0).to_numpy().T
-        information = sizes / _MEDIAN_ERROR**2
-        variance = 1 / ((_NEW_YEAR_DEPARTURE if course else _NEW_COURSE_DEPARTURE) ** -2 + information)
-        noise = rng.standard_normal(((draws + 1) // 2, groups + 2))
-        noise = np.concatenate([noise, -noise])[:draws]
-        self._paces = np.exp(
-            pace
-            + noise[:, :1] * _MEDIAN_ERROR / np.sqrt(count)
-            + noise[:, 1:2] * seen * information * variance
-            + noise[:, 2:] * np.sqrt(variance)
+        # Independent ways in which the groups' log times may be off, each one standard deviation long.
+        ways = np.vstack(
+            [
+                np.full(len(sizes), _QUANTILE_ERROR / np.sqrt(len(seconds))),
+                largest,
+                np.diag(expected * np.sqrt(unknown + _WITHIN_BANDS**2)),
+            ]
         )
-
-        # The shares of a population that lie between a sample's order statistics are Dirichlet.
-        ranks = np.unique(np.clip(np.rint(_KNOT_SHARES * (count + 1)), 1, count).astype(int))
-        shares = rng.dirichlet(np.diff(ranks, prepend=0, append=count + 1), draws).cumsum(axis=1)[:, :-1]
-        fitted = lattice.apply(self._fitted_scores, lattice.seconds)
-        knots = np.array([np.sort(lattice.at_runners(scores))[ranks - 1] for scores in fitted])
-        self._fitted_knots, self._own_knots = (
-            np.column_stack([x[:, 0] - _FAR, x, x[:, -1] + _FAR]) for x in (knots, to_score(shares))
+        noise = np.random.default_rng(0).standard_normal(((draws + 1) // 2, len(ways))) @ ways
+        self._log_paces = paces[0.5] + np.concatenate([noise, -noise])[:draws].reshape(
+            draws, -1, len(bands.low)
         )
 
     def scores(self, kinds: Kinds, seconds: np.ndarray) -> np.ndarray:
-        return interpolate_draws(self._fitted_scores(kinds, seconds), self._fitted_knots, self._own_knots)
-
-    def times(self, kinds: Kinds, scores: np.ndarray) -> np.ndarray:
-        fitted = interpolate_draws(scores, self._own_knots, self._fitted_knots)
-        return self._curves.times(kinds, fitted, self._clock_for(kinds))
-
-    def _fitted_scores(self, kinds: Kinds, seconds: np.ndarray) -> np.ndarray:
         return self._curves.scores(kinds, seconds, self._clock_for(kinds))
 
+    def times(self, kinds: Kinds, scores: np.ndarray) -> np.ndarray:
+        return self._curves.times(kinds, scores, self._clock_for(kinds))
+
     def _clock_for(self, kinds: Kinds) -> Clock:
-        paces = self._paces[:, group_numbers(self._bands, kinds), None]
-        return replace(self._clock, unit_s=self._clock.unit_s * paces)
+        """Departures run linearly from one band's middle to the next."""
+        parts = [np.interp(kinds.middle, self._centres, unit) for unit in np.eye(len(self._centres))]
+        log_paces = (self._log_paces[:, kinds.sex] * np.transpose(parts)).sum(axis=2, keepdims=True)
+        return replace(self._clock, unit_s=self._clock.unit_s * np.exp(log_paces))
+
+
+class OwnField(Equating):
+    """Percentiles among the runners themselves, taken as a sample of the field that the race draws."""
+
+    def __init__(self, standing: OwnPace, lattice: Lattice, reference: Kinds) -> None:
+        super().__init__(standing, lattice, reference)
+        count = len(self.score)
+        ranks = np.unique(np.clip(np.rint(_KNOT_SHARES * (count + 1)), 1, count).astype(int))
+
+        def rescored(scores: np.ndarray, of_runners: np.ndarray, shares: np.ndarray) -> np.ndarray:
+            knots = np.sort(of_runners)[ranks - 1]
+            return np.interp(scores, knots, to_score(shares)) + scores - scores.clip(knots[0], knots[-1])
+
+        self.score = rescored(self.score, self.score, ranks / (count + 1))
+        # The shares of a population that lie between a sample's order statistics are Dirichlet.
+        gaps, rng = np.diff(ranks, prepend=0, append=count + 1), np.random.default_rng(0)
+        for drawn in self.node_scores:
+            drawn[:] = rescored(drawn, lattice.at_runners(drawn), rng.dirichlet(gaps).cumsum()[:-1])
 
 
 def _own_clock(posterior: Posterior, kinds: Kinds, seconds: np.ndarray) -> Clock:

@@ -12,7 +12,7 @@ from gpusampler.data.cells import fold
 from gpusampler.errors import InputError
 from gpusampler.models.catalog import FINISH_MODELS
 from gpusampler.models.finish.model import UNSEEN, FinishModel
-from gpusampler.trace.reading import Fit, mark_convergence, model_of, open_fit, require_model, sample_draws
+from gpusampler.trace.reading import Fit, model_of, open_fit, require_model, sample_draws
 
 DRAWS = 200
 INTERVAL = (0.05, 0.95)
@@ -34,7 +34,7 @@ class Kinds(NamedTuple):
     def middle(self) -> np.ndarray:
         return np.where(np.isinf(self.high), self.low, (self.low + self.high) / 2)
 
-    def take(self, chosen: np.ndarray | slice) -> "Kinds":
+    def take(self, chosen: np.ndarray | list[int]) -> "Kinds":
         return Kinds(self.sex[chosen], self.low[chosen], self.high[chosen])
 
 
@@ -127,10 +127,10 @@ class Posterior:
         distinct, index = self.distinct(kinds)
         return (self.model.cohorts(np.array(UNSEEN), *distinct).weight_set != UNSEEN)[index]
 
-    def describe(self, sex: int, band: str) -> str:
+    def describe(self, kind: Kinds) -> str:
         """Such as "women aged 40-49"."""
         first, second = self.inputs["axis_columns"].tolist()
-        name = self.sex_names[sex]
+        name, band = self.sex_names[kind.sex[0]], band_name(kind.low[0], kind.high[0])
         people = {"sex": _PEOPLE.get(name), "group": f"{first} {name}", "": "runners"}[self.axes[0]]
         ages = {"age": f" aged {band}", "covariate": f" with {second} {band}", "": ""}[self.axes[1]]
         return f"{people}{ages}"
@@ -140,9 +140,7 @@ class Posterior:
         first = {self.axes[0]: np.array(self.sex_names)[sex]} if self.axes[0] else {}
         return first | {name.replace("age", self.axes[1]): ages[name] for name in ages if self.axes[1]}
 
-    def finished(self, table: pd.DataFrame) -> pd.DataFrame:
-        """With the notes, and the mark of an unconverged fit."""
-        table = mark_convergence(table, self.fit)
+    def noted(self, table: pd.DataFrame) -> pd.DataFrame:
         table.attrs["notes"] = list(dict.fromkeys(self.notes))
         return table
 
@@ -153,6 +151,10 @@ def position(name: object, names: list[str]) -> int | None:
         if form(name) in (forms := [form(each) for each in names]):
             return forms.index(form(name))
     return None
+
+
+def band_name(low: float, high: float) -> str:
+    return f"{low:g}+" if np.isinf(high) else f"{low:g}" if low == high else f"{low:g}-{high:g}"
 
 
 def interval(draws: np.ndarray) -> np.ndarray:

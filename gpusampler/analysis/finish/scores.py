@@ -7,8 +7,9 @@ import pandas as pd
 import xarray as xr
 
 from gpusampler.analysis.finish.conditions import Conditions
-from gpusampler.analysis.finish.entrants import held_out_entrants, read_entrants, share_fitted
+from gpusampler.analysis.finish.entrants import held_out_entrants, read_entrants
 from gpusampler.analysis.finish.lattice import Lattice, apply_by_kind
+from gpusampler.analysis.finish.matching import share_fitted
 from gpusampler.analysis.finish.posterior import Kinds, Posterior, position
 from gpusampler.data.results import Source
 
@@ -30,7 +31,7 @@ def log_densities(
             posterior.notes.append(f"{name} is not in the fit, so it is scored as a new race.")
         else:
             conditions = Conditions(posterior, posterior.race(race))
-            if sources is not None and share_fitted(posterior, race, runners, seconds) > 0.5:
+            if sources is not None and share_fitted(posterior, posterior.race(race), runners, seconds) > 0.5:
                 posterior.notes.append(
                     f"The fit has seen most of the {name} rows, so their score is not held out."
                 )
