@@ -50,7 +50,7 @@ def fit(
     holdout: Annotated[float, _of_model("Keep this share back for `score`.", "SHARE")] = 0.0,
     fold: Annotated[int, _of_model("Which of the disjoint hold-out sets, from 0.")] = 0,
     device: Device = "auto",
-    chains: Annotated[int | None, _of_run("By default 4, or 16 for finishing times on a GPU.")] = None,
+    chains: Annotated[int | None, _of_run("By default 4, or 32 for finishing times on a GPU.")] = None,
     seed: Annotated[int, _of_run("The same seed gives the same draws.")] = Settings.seed,
     draws: Draws = None,
     max_time: MaxTime = None,

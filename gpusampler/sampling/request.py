@@ -65,7 +65,9 @@ class Request:
         chains = whole_number("chains", self.chains, 1, MAX_CHAINS)
         chains = chains or (stored.chains if stored else self._default_chains(device))
         launch = whole_number("chains per launch", self.chains_per_launch, 1, MAX_CHAINS)
-        launch = launch or (stored.chains_per_launch if stored else self._default_launch(device, rows))
+        launch = launch or (
+            stored.chains_per_launch if stored else self._default_launch(device, chains, rows)
+        )
         if self.sampler not in SAMPLERS:
             raise InputError(f"unknown sampler {self.sampler!r}: choose from {', '.join(SAMPLERS)}")
         holdout, fold = real_number("holdout", self.holdout), whole_number("fold", self.fold, 0) or 0
@@ -92,17 +94,17 @@ class Request:
 
     def _default_chains(self, device: str) -> int:
         """A GPU takes more chains almost free, if the host's share of an iteration is batched too."""
-        return 16 if device == "cuda" and self.model in FINISH_MODELS else 4
+        return 32 if device == "cuda" and self.model in FINISH_MODELS else 4
 
-    def _default_launch(self, device: str, rows: int) -> int:
+    def _default_launch(self, device: str, chains: int, rows: int) -> int:
         """NumPy's share of an iteration holds the GIL and is paid once a launch, so it sets the best size.
 
         The number of cores plays no part, or it would change the draws.
         """
-        if device == "cuda":
-            return _CUDA_LAUNCH
         if self.model not in FINISH_MODELS:
             return 1
+        if device == "cuda":  # two batches of whole superchains: one's NumPy overlaps the other's kernels
+            return min(4 * math.ceil(chains / 8), _CUDA_LAUNCH)
         return 4 if rows <= _FEW_ROWS else 2
 
 

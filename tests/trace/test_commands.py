@@ -9,6 +9,8 @@ from runs import progress_of, python
 
 import gpusampler
 from gpusampler import fitting
+from gpusampler.sampling.convergence import superchain_size
+from gpusampler.sampling.request import Request
 from gpusampler.sampling.run import Observer
 
 
@@ -43,6 +45,21 @@ def test_a_bad_option_gets_one_line_and_writes_nothing(refused, options, cause):
     refused(f"fit TOY -o run.h5 {options}", cause)
     assert [path.name for path in Path().iterdir() if path.suffix != ".lock"] == ["values.txt"]
     assert Path("values.txt").read_text() == "1 2 3 6"
+
+
+@pytest.mark.parametrize(
+    ("model", "device", "rows", "expected"),
+    [
+        ("fair", "cpu", 150, (4, 4, 1)),
+        ("fair", "cpu", 250_000, (4, 2, 1)),
+        ("fair", "cuda", 250_000, (32, 16, 4)),
+        ("pacing", "cuda", 250_000, (4, 1, 1)),
+    ],
+)
+def test_default_batches_suit_the_fit_and_stay_when_it_is_resumed_elsewhere(model, device, rows, expected):
+    settings = Request(model=model).settings(device, rows=rows)
+    assert (settings.chains, settings.chains_per_launch, superchain_size(settings)) == expected
+    assert Request(model=model).settings({"cpu": "cuda", "cuda": "cpu"}[device], settings) == settings
 
 
 def test_a_missing_trace_is_named_and_nothing_is_left_beside_it(refused):
