@@ -13,7 +13,7 @@ from gpusampler.analysis.finish.entrants import sex_label
 from gpusampler.analysis.finish.lattice import spanning
 from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, interval, position
 from gpusampler.analysis.finish.published import read_standard
-from gpusampler.data.output import format_times
+from gpusampler.data.output import format_time, format_times
 from gpusampler.data.results import Source
 from gpusampler.errors import InputError
 from gpusampler.trace.reading import Fit, mark_convergence
@@ -70,6 +70,10 @@ def standards(
         listed, seconds = _fitted_rows(posterior, races, given)
         labels = group_labels(posterior, listed)
         seconds = _levelled(posterior, conditions, listed, seconds, given.attrs["kind"], share, age_grade)
+        if share is None and not 0.4 < seconds.min() / typical_s < 1.25:
+            posterior.notes.append(
+                f"The standard may be for another distance: the median here is {format_time(typical_s)}."
+            )
     seconds = np.maximum(np.rint(seconds / (round_to or 1)), 1) * (round_to or 1)
 
     scores = np.hstack([_scores(conditions, *pair) for pair in zip(listed, seconds[:, None], strict=True)])

@@ -9,8 +9,12 @@ from gpusampler.cli.reading import ColumnOption, parse_columns
 from gpusampler.cli.table import CsvOutput, write_with_notes
 
 
-def _of_runner(help: str, metavar: str, *names: str) -> Any:
-    return Option(*names, help=help, metavar=metavar, rich_help_panel="One runner, in place of a file")
+def _of_other_axes(help: str) -> Any:
+    return Option(help=help, rich_help_panel="For a fit with --group or --covariate")
+
+
+def _of_runner(help: str, metavar: str) -> Any:
+    return Option(help=help, metavar=metavar, rich_help_panel="One runner, in place of a file")
 
 
 def _of_reference(help: str, metavar: str, *names: str) -> Any:
@@ -32,10 +36,10 @@ def grade(
     column: ColumnOption = None,
     output: CsvOutput = None,
     time: Annotated[str | None, _of_runner("The finishing time.", "H:MM:SS")] = None,
-    sex: Annotated[str | None, _of_runner("Or the fit's group.", "M|F|X", "--sex", "--group")] = None,
-    age: Annotated[
-        str | None, _of_runner("Or a band, or the fit's covariate.", "AGE", "--age", "--covariate")
-    ] = None,
+    sex: Annotated[str | None, _of_runner("The runner's sex.", "M|F|X")] = None,
+    age: Annotated[str | None, _of_runner("An age, or a band such as 45-49.", "AGE")] = None,
+    group: Annotated[str | None, _of_other_axes("The file's column, or the one runner's group.")] = None,
+    covariate: Annotated[str | None, _of_other_axes("The file's column, or the one runner's value.")] = None,
     reference_sex: Annotated[
         str | None, _of_reference("By default M.", "M|F|X", "--reference-sex", "--reference-group")
     ] = None,
@@ -51,6 +55,11 @@ def grade(
     from gpusampler.data.output import check_output
 
     check_output(output, files or ())
+    named = [
+        f"{field}={name}" for field, name in (("group", group), ("covariate", covariate)) if name and files
+    ]
+    if not files:
+        sex, age = sex or group, age or covariate
     graded = grade(
         fit,
         files or None,
@@ -61,6 +70,6 @@ def grade(
         in_race=in_race,
         reference_sex=reference_sex,
         reference_age=reference_age,
-        columns=parse_columns(column),
+        columns=parse_columns([*(column or ()), *named]),
     )
     write_with_notes(graded, output, files or ())

@@ -67,3 +67,17 @@ def test_table_and_score_give_what_python_gives(command, fitted):
 def test_bad_usage_gets_one_line(command, arguments):
     status, output, notes = command(*arguments)
     assert (status, output, notes.count("\n")) == (2, "", 1)
+
+
+def test_group_names_a_column_with_a_file_and_a_value_without(field, fit_quickly, tmp_path, capfd):
+    rows, trace, file = field[::20].drop(columns="age"), tmp_path / "fit.h5", tmp_path / "rows.csv"
+    fit_quickly(
+        rows.rename(columns={"sex": "team"}), trace, model="addp", columns={"group": "team"}, draws=20
+    )
+    rows.rename(columns={"sex": "side"})[:1].assign(side="F", finish_s=14_400).to_csv(file, index=False)
+    graded = []
+    for arguments in ([str(file), "--group", "side"], ["--time", "4:00:00", "--group", "F"]):
+        assert run(["grade", str(trace), *arguments]) == 0
+        graded.append(pd.read_csv(io.StringIO(capfd.readouterr().out))["graded_s"].item())
+    assert graded[0] == graded[1] == pytest.approx(14_400 - 28 * 60, abs=600)
+    assert run(["grade", str(trace), str(file), "--covariate", "year"]) == 2

@@ -58,12 +58,13 @@ def choose_bands(
     """Bands as "18-39,40-49,50+", or their starts as "18,40,50", or "each" for single ages."""
     ages = posterior.ages
     if given is None:
-        starts = np.array(usual, float)
         if posterior.axes[1] != "age":
             levels = np.arange(_COVARIATE_BANDS) / _COVARIATE_BANDS
             starts = np.unique(ages[posterior.model.ages.nearest(np.quantile(posterior.kinds.low, levels))])
-            starts = ages if len(ages) <= _COVARIATE_BANDS else starts
-        return _from_starts(posterior, np.unique(np.maximum(starts[starts <= ages[-1]], ages[0])))
+            return _from_starts(posterior, ages if len(ages) <= _COVARIATE_BANDS else starts)
+        starts = np.array(usual, float)
+        starts = starts[(starts <= ages[-1]) & (np.append(starts[1:], np.inf) > ages[0])]
+        return _from_starts(posterior, np.where(starts == 0, ages[0], starts))
     if isinstance(given, str) and given == "each":
         return Bands(ages, ages)
     texts = [str(text).strip() for text in (given.split(",") if isinstance(given, str) else given)]

@@ -45,6 +45,9 @@ def read_entrants(
     """A group or a covariate comes from the column that the fit used, unless `columns` names one."""
     as_fitted = dict(zip(posterior.axes, posterior.inputs["axis_columns"].tolist(), strict=True))
     chosen: dict[str, str] = {axis: as_fitted[axis] for axis in ("group", "covariate") if axis in as_fitted}
+    for axis in ("group", "covariate"):
+        if axis in (columns or ()) and axis not in chosen:
+            raise InputError(f"this fit has no {axis}, as it was made without --{axis}")
     need = ["finish", *filter(None, posterior.axes)]
     results = read_results(sources, columns={**chosen, **(columns or {})}, need=need, keep_rows=keep_rows)
     results.require_usable()
