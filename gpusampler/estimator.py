@@ -1,7 +1,7 @@
 """DPCluster with scikit-learn's conventions. scikit-learn is used if it is installed, and is not required."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -57,13 +57,14 @@ class DPCluster(DensityMixin, BaseEstimator):
         centre, scale = values.mean(axis=0), np.where(varies, values.std(axis=0), 1.0)
         rng = np.random.default_rng(self.random_state)
         settings = Request(
-            model="dpcluster",
+            model="places",  # the named model whose defaults this one shares
             seed=int(rng.integers(2**63)),
             chains=self.chains,
             warmup=self.warmup,
             priors=self.priors,
             options={"start_clusters": np.asarray(self.start_clusters).tolist()},
         ).settings("cuda" if self.device == "cuda" else "cpu")
+        settings = replace(settings, model="dpcluster")
         standard = (values - centre) / scale
         inputs = {"values": dequantised(standard, self._resolution(scale), rng)}
         self.trace_ = sample(inputs, settings, device=self.device, draws=self.draws, max_time=self.max_time)
@@ -85,7 +86,8 @@ class DPCluster(DensityMixin, BaseEstimator):
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each row's probability of belonging to each cluster."""
-        return self._best.probabilities(self._standardised(X))
+        standard = self._standardised(X)
+        return self._best.probabilities(standard)
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """The log of the posterior predictive density at each row."""

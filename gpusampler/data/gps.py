@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 from xml.etree import ElementTree
 
 import numpy as np
@@ -157,7 +158,7 @@ def _fixes_of(table: Table, chosen: Mapping[str, str]) -> tuple[pd.DataFrame, st
         "lat": _degrees(found["lat"]),
         "lon": _degrees(found["lon"]),
         "time_s": read_timestamps(found["time"], found.get("date"), chosen.get("dates")),
-        "user": np.array([user.strip() for user in users], object)[codes],
+        "user": np.array([normalize("NFKC", user).strip() for user in users], object)[codes],
         "overlong": table.overlong,
     }
     return pd.DataFrame(fixes), f"{table.name}: " + "; ".join(f"{f} = {c.name}" for f, c in found.items())

@@ -10,6 +10,7 @@ from gpusampler.data.geodesy import from_space, to_space
 BIN_S = 60.0  # faster logs are thinned to the median fix of each minute
 POINT_S = 120.0  # a stay gives one point for each such stretch
 MOST_POINTS = 15  # a longer stay gives longer stretches, so that nights at home do not swamp the rest
+FARTHEST_ERROR_M = 500.0
 LONGEST_MARGIN_S = 300.0  # the most that a stay is taken to reach past its first or last fix
 
 
@@ -32,6 +33,7 @@ def stay_points(
     """
     fixes = pd.DataFrame(np.column_stack([time_s, to_space(positions)]))
     medians = fixes.groupby(time_s // BIN_S).median().to_numpy()
+    medians = medians[~_spikes(medians[:, 0], medians[:, 1:], radius_m, 60 * still_min)]
     times, points = medians[:, 0], medians[:, 1:]
     edges = np.diff(np.r_[0, _still_steps(times, points, radius_m, 60 * still_min, 60 * gap_min), 0])
     first, last = np.flatnonzero(edges > 0), np.flatnonzero(edges < 0)
@@ -41,12 +43,30 @@ def stay_points(
     arrival = times[first] - np.minimum(np.minimum(steps[first], steps[first + 1]) / 2, LONGEST_MARGIN_S)
     departure = times[last] + np.minimum(np.minimum(steps[last], steps[last + 1]) / 2, LONGEST_MARGIN_S)
 
+    # In a slow log, an end fix may have been taken on the way in or out. Alone, it must not make a place.
+    settled = points.copy()
+    for ends, inner in ((first, first + 1), (last, last - 1)):
+        strays = np.linalg.norm(points[ends] - points[inner], axis=1) > radius_m
+        better = np.where((last - first == 1)[:, None], (points[first] + points[last]) / 2, points[inner])
+        settled[ends[strays]] = better[strays]
+
     counts = np.ceil((departure - arrival) / POINT_S).astype(int).clip(1, MOST_POINTS)
     stay = np.repeat(np.arange(len(first)), counts)
     length = ((departure - arrival) / counts)[stay]
     start = arrival[stay] + length * (np.arange(len(stay)) - (counts.cumsum() - counts)[stay])
     nearest = np.searchsorted((times[1:] + times[:-1]) / 2, start + length / 2).clip(first[stay], last[stay])
-    return StayPoints(from_space(points[nearest]), start, start + length, stay)
+    return StayPoints(from_space(settled[nearest]), start, start + length, stay)
+
+
+def _spikes(times: np.ndarray, points: np.ndarray, radius_m: float, still_s: float) -> np.ndarray:
+    """Lone fixes that jump from a spot and straight back. A far one in a slow log may be a real trip."""
+    steps = np.linalg.norm(np.diff(points, axis=0), axis=1)
+    jumps, spikes = np.minimum(steps[:-1], steps[1:]), np.zeros(len(times), bool)
+    returns = np.linalg.norm(points[2:] - points[:-2], axis=1) < radius_m
+    spikes[1:-1] = (
+        returns & (jumps > radius_m) & ((jumps < FARTHEST_ERROR_M) | (times[2:] - times[:-2] < still_s))
+    )
+    return spikes
 
 
 def _still_steps(

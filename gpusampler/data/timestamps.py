@@ -21,12 +21,12 @@ def read_timestamps(times: pd.Series, dates: pd.Series | None = None, order: str
     if times.dtype.kind == "M":
         return _seconds(pd.to_datetime(times, utc=True))
     if (numbers := plain_numbers(times)) is not None:
-        return _from_numbers(numbers)
+        return _from_numbers(numbers, str(times.name), dated=dates is not None)
     text = _text(times)
     if text.str.contains(_CLOCK, na=False).sum() <= text.str.contains(r"\d", na=False).sum() / 2:
         if np.isnan(numbers := to_numbers(times)).all():
             raise InputError(f"column {times.name!r} holds no times of day: give --column time=COLUMN")
-        return _from_numbers(numbers)
+        return _from_numbers(numbers, str(times.name), dated=dates is not None)
     if text.str.match(r"\d{1,2}:", na=False).sum() > text.count() / 2:
         if dates is None:
             raise InputError(f"column {times.name!r} holds times without dates: give --column date=COLUMN")
@@ -47,7 +47,7 @@ def _seconds(stamps: pd.Series) -> np.ndarray:
     return (stamps - _EPOCH).dt.total_seconds().to_numpy(float, na_value=np.nan, copy=True)
 
 
-def _from_numbers(numbers: np.ndarray) -> np.ndarray:
+def _from_numbers(numbers: np.ndarray, name: str, *, dated: bool) -> np.ndarray:
     """Unix time in seconds or a finer unit, a spreadsheet's days, or seconds from any start."""
     known = numbers[~np.isnan(numbers)]
     if not len(known):
@@ -59,8 +59,13 @@ def _from_numbers(numbers: np.ndarray) -> np.ndarray:
     if typical > 1e11:
         return numbers / 1000 ** np.round(np.log10(typical / 1.5e9) / 3)
     steps = np.diff(np.unique(known))
-    if 30_000 < typical < 80_000 and len(steps) and np.median(steps) < 0.05:
+    if 30_000 < typical < 80_000 and len(steps) and np.median(steps) < 0.5 and steps.min() < 0.05:
         return np.round((numbers - _SPREADSHEET_1970) * _DAY_S, 3)
+    if dated and typical < 1e8:
+        raise InputError(
+            f"the times of day in column {name!r} are bare numbers: write them as h:mm:ss, "
+            "or give --column date= if they are seconds from one start"
+        )
     return numbers
 
 

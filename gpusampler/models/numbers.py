@@ -3,14 +3,16 @@
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.spatial import KDTree
 
 from gpusampler.errors import InputError
+from gpusampler.models.dpcluster.draws import Mixture
 from gpusampler.models.dpcluster.model import DPClusterModel, Report, check_settings
 from gpusampler.sampling.interface import Arrays, Role, Variable
 from gpusampler.settings import Settings
 
 PROBES = 8
+PANEL = 1024
 FINEST = 1e-5  # of a column's spread: about what float32 can tell apart with digits to spare
 
 
@@ -35,11 +37,21 @@ def dequantised(values: np.ndarray, resolution: np.ndarray | None, rng: np.rando
 
 def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
     check_settings(settings, {})
-    values = inputs["values"]
-    probes = values[np.random.default_rng(0).choice(len(values), min(PROBES, len(values)), replace=False)]
+    values, rng = inputs["values"], np.random.default_rng(0)
+    # Midpoints of near rows lie where the data do, but no cluster can gain by closing in on one.
+    rows = values[rng.permutation(len(values))[:PANEL]]
+    unseen = (rows + rows[KDTree(rows).query(rows, 2)[1][:, 1]]) / 2
+
+    def densities(mixture: Mixture) -> Arrays:
+        log_densities = mixture.assign(unseen)[1]
+        return {"probe_log_density": log_densities[:PROBES], "log_density": log_densities.mean()}
+
     report = Report(
-        variables={"probe_log_density": Variable(Role.JUDGED, ("probe",), "at a few of the points")},
-        coords={"axis": np.arange(values.shape[1]), "probe": np.arange(len(probes))},
-        of=lambda mixture: {"probe_log_density": logsumexp(mixture.log_densities(probes), axis=1)},
+        variables={
+            "probe_log_density": Variable(Role.JUDGED, ("probe",), "at a few points between rows"),
+            "log_density": Variable(Role.AGREED, description="its mean over many such points"),
+        },
+        coords={"axis": np.arange(values.shape[1]), "probe": np.arange(min(PROBES, len(rows)))},
+        of=densities,
     )
     return DPClusterModel(values=values, settings=settings, report=report, warmup=200, start_clusters=10)

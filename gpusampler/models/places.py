@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,6 +22,7 @@ from gpusampler.sampling.interface import Arrays, Role, Variable
 from gpusampler.settings import Settings
 
 PROBES = 12
+UNSEEN = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,33 +78,42 @@ def read_stay_points(
 
 
 def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
-    limits = Thresholds.of(settings)
-    plane = to_plane(inputs["positions"][~inputs["held_out"]], inputs["origin"])
-    spots = _busiest_spots(plane, 2 * limits.radius_m)
+    limits, fitted, rng = Thresholds.of(settings), ~inputs["held_out"], np.random.default_rng(0)
+    plane = to_plane(inputs["positions"][fitted], inputs["origin"])
+    spots, minutes = _busiest_spots(
+        plane, (inputs["end_s"] - inputs["start_s"])[fitted] / 60, limits.radius_m
+    )
+    probes = spots[: np.clip(np.count_nonzero(minutes >= limits.stay_min), 1, PROBES)]
+    # Phones repeat a position for hours. Without their error put back, a cluster would shrink to a point.
+    values = plane + rng.normal(0, limits.accuracy_m, plane.shape)
+    unseen = np.resize(rng.permutation(plane), (UNSEEN, 2)) + rng.normal(0, limits.accuracy_m, (UNSEEN, 2))
     report = Report(
         variables={
             "share": Variable(Role.JUDGED, ("spot",), "of the points, near each of the busiest spots"),
             "centre_m": Variable(Role.JUDGED, ("spot", "axis"), "their mean, from the spot"),
+            "log_density": Variable(Role.AGREED, description="of the points under new errors"),
         },
-        coords={"axis": np.array(["east", "north"]), "spot": 1 + np.arange(len(spots[:PROBES]))},
-        of=partial(_around, spots[:PROBES], limits.radius_m),
+        coords={"axis": np.array(["east", "north"]), "spot": 1 + np.arange(len(probes))},
+        of=lambda mixture: _around(probes, limits.radius_m, mixture) | {"log_density": mixture.score(unseen)},
     )
     return DPClusterModel(
-        # Phones repeat a position for hours. Without their error put back, a cluster would shrink to a point.
-        values=plane + np.random.default_rng(0).normal(0, limits.accuracy_m, plane.shape),
+        values=values,
         resolution=limits.accuracy_m,
         cluster_size=settings.options.get("cluster_size_m"),
         settings=settings,
         report=report,
-        warmup=200,
+        warmup=100,
         start_clusters=2 * len(spots),
+        sweeps=2,
     )
 
 
-def _busiest_spots(plane: np.ndarray, cell_m: float) -> np.ndarray:
-    """The mean point of each occupied cell of a grid, fullest first."""
-    cells = pd.DataFrame(plane).groupby(list(np.round(plane / cell_m).T))
-    return cells.mean().to_numpy()[np.argsort(-cells.size().to_numpy(), kind="stable")]
+def _busiest_spots(plane: np.ndarray, minutes: np.ndarray, radius_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """The mean point and the minutes of each occupied cell of a grid, fullest first."""
+    cells = pd.DataFrame(plane).assign(minutes=minutes).groupby(list(np.round(plane / (2 * radius_m)).T))
+    totals = cells["minutes"].sum().to_numpy()
+    order = np.argsort(-totals, kind="stable")
+    return cells[[0, 1]].mean().to_numpy()[order], totals[order]
 
 
 def _around(spots: np.ndarray, radius_m: float, mixture: Mixture) -> Arrays:

@@ -7,6 +7,7 @@ Its statistics are the count, the sums, then the lower triangle of the sums of p
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class Points:
     groups: np.ndarray  # int32
 
 
+@cache
 def diagonal_columns(dimensions: int) -> np.ndarray:
     """Where a cluster's row holds the diagonal of U."""
     return dimensions + np.arange(1, dimensions + 1).cumsum() - 1

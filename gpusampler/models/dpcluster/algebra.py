@@ -12,6 +12,7 @@ from scipy.special import gammaln
 from gpusampler.backends.cpu.simd import kernel
 
 SMALLEST_CHI_SQUARE = 1e-30  # keeps a precision drawn with barely enough degrees of freedom invertible
+SMALLEST_PIVOT = 1e-15  # of a diagonal entry: below it, a pivot is rounding error
 
 
 @cache
@@ -21,7 +22,7 @@ def lower_triangle(dimensions: int) -> tuple[np.ndarray, np.ndarray]:
 
 def pack(means: np.ndarray, roots: np.ndarray) -> np.ndarray:
     """The kernels' layout, one row a cluster."""
-    return np.hstack([means, roots[:, *lower_triangle(means.shape[1])]])
+    return np.concatenate([means, roots[:, *lower_triangle(means.shape[1])]], axis=1)
 
 
 def unpack(parameters: np.ndarray, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
@@ -30,13 +31,20 @@ def unpack(parameters: np.ndarray, dimensions: int) -> tuple[np.ndarray, np.ndar
     return parameters[:, :dimensions], roots
 
 
+@kernel
 def moments(statistics: np.ndarray, dimensions: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each cluster's count, mean, and scatter matrix about that mean."""
-    counts = statistics[:, 0]
-    sums, products = unpack(statistics[:, 1:], dimensions)
-    means = sums / np.maximum(counts, 1)[:, None]
-    scatters = products + np.triu(products.mT, 1) - outer(sums, means)
-    return counts, means, scatters
+    means = np.empty((len(statistics), dimensions))
+    scatters = np.empty((len(statistics), dimensions, dimensions))
+    for k, sums in enumerate(statistics):
+        entry = 1 + dimensions
+        for row in range(dimensions):
+            means[k, row] = sums[1 + row] / max(sums[0], 1)
+            for column in range(row + 1):
+                scatters[k, row, column] = sums[entry] - sums[1 + row] * means[k, column]
+                scatters[k, column, row] = scatters[k, row, column]
+                entry += 1
+    return statistics[:, 0].copy(), means, scatters
 
 
 def outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -45,6 +53,22 @@ def outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return (matrices @ vectors[..., None])[..., 0]
+
+
+@kernel
+def _cholesky(matrices: np.ndarray) -> np.ndarray:
+    lower = np.zeros_like(matrices)
+    for k in range(len(matrices)):
+        for row in range(matrices.shape[1]):
+            for column in range(row + 1):
+                rest = matrices[k, row, column]
+                for earlier in range(column):
+                    rest -= lower[k, row, earlier] * lower[k, column, earlier]
+                if column < row:
+                    lower[k, row, column] = rest / lower[k, column, column]
+                else:
+                    lower[k, row, row] = np.sqrt(max(rest, SMALLEST_PIVOT * matrices[k, row, row]))
+    return lower
 
 
 @kernel
@@ -61,15 +85,23 @@ def _invert_lower(lower: np.ndarray) -> np.ndarray:
     return inverse
 
 
+def _stacked(matrices: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(matrices, float).reshape(-1, *matrices.shape[-2:])
+
+
+def cholesky(matrices: np.ndarray) -> np.ndarray:
+    """Unlike NumPy's, this survives a matrix that rounding has made singular."""
+    return _cholesky(_stacked(matrices)).reshape(matrices.shape)
+
+
 def invert_lower(lower: np.ndarray) -> np.ndarray:
     """NumPy's general inverse is slow on small triangles, and fills their upper halves with noise."""
-    stacked = np.ascontiguousarray(lower, float).reshape(-1, *lower.shape[-2:])
-    return _invert_lower(stacked).reshape(lower.shape)
+    return _invert_lower(_stacked(lower)).reshape(lower.shape)
 
 
 def inverse_root(matrices: np.ndarray) -> np.ndarray:
     """The lower triangular U with UᵀU = M⁻¹."""
-    return invert_lower(np.linalg.cholesky(matrices))
+    return _invert_lower(_cholesky(_stacked(matrices))).reshape(matrices.shape)
 
 
 def log_diagonal(triangles: np.ndarray) -> np.ndarray:
@@ -89,7 +121,8 @@ def draw_wishart_roots(
     dimensions = inverse_scales.shape[-1]
     axes = np.arange(dimensions)
     squares = rng.chisquare(np.asarray(degrees)[..., None] - axes[::-1])
-    factors = np.tril(rng.standard_normal((*squares.shape, dimensions)), -1)
+    factors, (rows, columns) = np.zeros((*squares.shape, dimensions)), lower_triangle(dimensions)
+    factors[..., rows, columns] = rng.standard_normal((*squares.shape[:-1], len(rows)))
     factors[..., axes, axes] = np.sqrt(np.maximum(squares, SMALLEST_CHI_SQUARE))
     return factors @ inverse_root(inverse_scales)
 
@@ -115,7 +148,7 @@ class Whitening:
         centre = values.mean(axis=0)
         centred = values - centre
         covariance = centred.T @ centred / len(values) + np.eye(len(centre)) * np.square(resolution)
-        return cls(centre, np.linalg.cholesky(covariance))
+        return cls(centre, cholesky(covariance))
 
     def whiten(self, values: np.ndarray) -> np.ndarray:
         return ((values - self.centre) @ invert_lower(self.factor).T).astype(np.float32, order="C")

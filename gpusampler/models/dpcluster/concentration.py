@@ -5,17 +5,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpusampler.errors import SamplingError
+
+_TRIES = 10_000
+
 
 @dataclass(frozen=True)
 class InverseGammaPrior:
-    """1/x ~ Gamma(shape, rate)."""
+    """1/x ~ Gamma(shape, rate), cut off at `highest`.
+
+    On a handful of points the posterior keeps the prior's tail, which would call for millions of atoms.
+    """
 
     shape: float
     rate: float
+    highest: float = math.inf
 
     def draw(self, power: np.ndarray, rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         pairs = zip(power.tolist(), rate.tolist(), strict=True)
-        return np.array([_draw_gig(p - self.shape, a, self.rate, rng) for p, a in pairs])
+        return np.array([self._draw_one(*pair, rng) for pair in pairs])
+
+    def _draw_one(self, power: float, rate: float, rng: np.random.Generator) -> float:
+        for _ in range(_TRIES):
+            if (value := _draw_gig(power - self.shape, rate, self.rate, rng)) <= self.highest:
+                return value
+        raise SamplingError(f"a concentration is driven past {self.highest:g}: check its prior")
 
 
 def _draw_gig(p: float, a: float, b: float, rng: np.random.Generator) -> float:

@@ -49,6 +49,10 @@ class Mixture:
         blocks = np.array_split(values, 1 + len(values) * self.means.size // _BLOCK_ENTRIES)
         return np.vstack([softmax(self.log_densities(block), axis=1) for block in blocks])
 
+    def score(self, values: np.ndarray) -> np.ndarray:
+        """The mean log density."""
+        return self.assign(values)[1].mean()
+
     def assign(self, values: np.ndarray, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """A drawn cluster for each point, and the log density there, under the first group's weights."""
         origin, zeros = self.means[self.weights[0].argmax()], np.zeros(len(values), np.int32)

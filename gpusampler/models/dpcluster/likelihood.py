@@ -104,8 +104,8 @@ class GaussianLikelihood:
         flat = (
             algebra.log_multigamma(degrees, dimensions)
             - algebra.log_multigamma(beta, dimensions)
-            + beta * log_diagonal(np.linalg.cholesky(prior_scatter))
-            - degrees * log_diagonal(np.linalg.cholesky(prior_scatter + scatters))
+            + beta * log_diagonal(algebra.cholesky(prior_scatter))
+            - degrees * log_diagonal(algebra.cholesky(prior_scatter + scatters))
             - dimensions / 2 * ((counts - 1) * np.log(np.pi) + np.log(2 * np.pi))
         )
         # (R⁻¹ + (nS)⁻¹)⁻¹ = R (R + nS)⁻¹ nS, which needs no inverse of a nearly singular S.
@@ -113,7 +113,7 @@ class GaussianLikelihood:
         within = counts[:, None, None] * (roots.mT @ roots)
         pooled, gaps = inverse_root(between + within), means - shared["centre"]
         distances = (times(pooled, gaps @ between) * times(pooled, times(within, gaps))).sum(axis=1)
-        log_scale = log_diagonal(np.linalg.cholesky(between)) + log_diagonal(roots) + log_diagonal(pooled)
+        log_scale = log_diagonal(algebra.cholesky(between)) + log_diagonal(roots) + log_diagonal(pooled)
         return flat + log_scale - distances / 2
 
     def update(

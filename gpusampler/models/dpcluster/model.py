@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusampler.errors import InputError
 from gpusampler.limits import MAX_CLUSTERS, check_limit
-from gpusampler.models.dpcluster.algebra import Whitening, inverse_root, invert_lower, pack
+from gpusampler.models.dpcluster.algebra import Whitening, cholesky, inverse_root, invert_lower, pack
 from gpusampler.models.dpcluster.concentration import InverseGammaPrior
 from gpusampler.models.dpcluster.draws import Mixture
 from gpusampler.models.dpcluster.hyperparameters import Hyperprior
@@ -43,7 +43,10 @@ def check_settings(settings: Settings, options: Mapping[str, type], *, grouped: 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """What one use of the model is judged on."""
+    """What one use of the model is judged on, with a predictive `log_density` on which chains must agree.
+
+    The log-likelihood cannot serve as that, since it rises with the number of clusters.
+    """
 
     variables: Mapping[str, Variable]
     coords: Mapping[str, np.ndarray]  # with "axis", and "group" if there are groups
@@ -79,7 +82,6 @@ class DPClusterModel:
         top = {"gamma": Variable(Role.SHOWN, description="concentration of the weights that groups share")}
         return {
             **self.report.variables,
-            "log_density": Variable(Role.AGREED, description="mean log density of a point"),
             "log_likelihood": Variable(Role.SHOWN, description="with the assignments summed out"),
             "clusters": Variable(Role.SHOWN, description="occupied clusters"),
             "alpha": Variable(Role.SHOWN, description="concentration of the weights"),
@@ -97,8 +99,9 @@ class DPClusterModel:
     def sampler(self, backend: Backend) -> MixtureSampler:
         whitening, priors = Whitening.of(self.values, self.resolution), self.settings.priors
         groups = np.zeros(len(self.values), np.int32) if self.groups is None else self.groups
+        highest = max(len(groups), 100)
         alpha, gamma = (
-            InverseGammaPrior(priors.get(f"{name}_shape", 0.5), priors.get(f"{name}_rate", 0.5))
+            InverseGammaPrior(priors.get(f"{name}_shape", 0.5), priors.get(f"{name}_rate", 0.5), highest)
             for name in ("alpha", "gamma")
         )
         return MixtureSampler(
@@ -127,14 +130,14 @@ class DPClusterModel:
 
     def _describe(self, chain: Chain, whitening: Whitening) -> Arrays:
         shared, factor = chain.shared, whitening.factor
-        spread = np.linalg.inv(shared["centre_precision"]) + shared["spread"]
+        between = invert_lower(cholesky(shared["centre_precision"]))
+        spread = between.T @ between + shared["spread"]
         empty = pack(shared["centre"][None], inverse_root(spread)[None])
         weights = np.exp(chain.log_weights)
         weights = np.column_stack([(1 - weights.sum(axis=1)).clip(0), weights])
         mixture = Mixture(weights, *whitening.restore_clusters(np.vstack([empty, chain.parameters])))
         log_density = chain.log_likelihood / len(self.values) - np.log(factor.diagonal()).sum()
         values = {
-            "log_density": log_density,
             "log_likelihood": log_density * len(self.values),
             "clusters": chain.clusters,
             "alpha": chain.alpha,

@@ -24,9 +24,10 @@ from gpusampler.backends.cpu.simd import (
     where_less,
 )
 from gpusampler.models.dpcluster.algebra import inverse_root, log_diagonal, lower_triangle, outer, times
+from gpusampler.models.weights import log_total
 
 NEGLIGIBLE = 1e-4  # a component this much less likely than a runner's likeliest is left out of the forecast
-WIDEST_LOG_VARIANCE = 20.0
+WIDEST_LOG_SD = 1.0  # a nearly empty cluster can be wider, and its mean time would overflow
 TELLING_VALUES = (
     4.5  # in choosing among clusters, a runner's age and splits count as at most this many values
 )
@@ -42,11 +43,13 @@ class Gaussians:
 
     @classmethod
     def of_paces(cls, means: np.ndarray, covariances: np.ndarray, km: np.ndarray) -> "Gaussians":
-        return cls(means + np.r_[0, np.log(np.diff(km, prepend=0))], covariances)
+        shrink = np.minimum(WIDEST_LOG_SD / np.sqrt(np.diagonal(covariances, axis1=1, axis2=2)), 1)
+        shrink[:, 0] = 1
+        return cls(means + np.r_[0, np.log(np.diff(km, prepend=0))], covariances * outer(shrink, shrink))
 
     def merged(self, stretches: np.ndarray, age_variance: float) -> "Gaussians":
         """Over `stretches`, each a row that marks its segments, and an age that is known only so well."""
-        within = self.covariances[:, 1:, 1:].clip(-WIDEST_LOG_VARIANCE, WIDEST_LOG_VARIANCE)
+        within = self.covariances[:, 1:, 1:]
         expected = np.exp(self.means[:, 1:] + np.diagonal(within, axis1=1, axis2=2) / 2)
         totals = expected @ stretches.T
         shares = stretches * expected[:, None] / totals[:, :, None]
@@ -92,6 +95,17 @@ class Conditional:
         centred = values - self._origin
         products = outer(centred, centred)[:, *lower_triangle(len(self._origin))]
         return np.column_stack([np.ones(len(values)), centred, products]) @ self._coefficients
+
+    def target_log_densities(
+        self, values: np.ndarray, last: np.ndarray, log_weights: np.ndarray
+    ) -> np.ndarray:
+        """Of the last target, given `values`."""
+        scores, deviations = self.log_densities(values) + log_weights, self._deviations[:, -1]
+        means = self._intercepts[:, -1] + (values - self._origin) @ self._slopes[:, -1].T
+        fits = -(((last[:, None] - means) / deviations) ** 2) / 2 - np.log(
+            math.sqrt(2 * math.pi) * deviations
+        )
+        return (log_total(scores + fits) - log_total(scores))[:, 0]
 
     def forecast(
         self, values: np.ndarray, log_weights: np.ndarray, levels: np.ndarray, limits: np.ndarray

@@ -14,6 +14,7 @@ from gpusampler.settings import Settings
 LEVELS = np.array([0.05, 0.5, 0.95])
 PROBE_SPEEDS = np.array([0.25, 0.5, 0.75])  # quantiles of the time at a mat
 PROBE_STAGES = np.array([0.25, 0.5, 0.75])  # shares of the distance
+PANEL = 100
 TYPICAL_AGE, AGE_SD = 40.0, 11.0
 
 
@@ -34,7 +35,10 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
 
     probes = _Probes(times, ages, km, np.bincount(groups))
     report = Report(
-        variables={"forecast_min": Variable(Role.JUDGED, ("probe", "level"), "finishes of probe runners")},
+        variables={
+            "forecast_min": Variable(Role.JUDGED, ("probe", "level"), "finishes of probe runners"),
+            "log_density": Variable(Role.AGREED, description="of the log time left, given one split"),
+        },
         coords={
             "axis": np.array(["age", *point_names(km)]),
             "group": np.array(
@@ -83,7 +87,10 @@ def _log_paces(times: np.ndarray, km: np.ndarray) -> np.ndarray:
 
 
 class _Probes:
-    """Runners of the median age with one split, at a quartile of the field's times at that mat."""
+    """Runners of the median age with one split, at a quartile of the field's times at that mat.
+
+    A panel of real runners gives the log density of the time that they had left at the same mats.
+    """
 
     def __init__(self, times: np.ndarray, ages: np.ndarray, km: np.ndarray, group_sizes: np.ndarray) -> None:
         self._km, self._age, self._shares = km, np.median(ages), group_sizes / group_sizes.sum()
@@ -92,15 +99,20 @@ class _Probes:
         self._elapsed = np.nanquantile(times[:, self._mats], PROBE_SPEEDS, axis=0).T
         names = point_names(km)
         self.names = np.array([f"{names[mat]} {speed:.0%}" for mat in self._mats for speed in PROBE_SPEEDS])
+        self._panels = []
+        for mat in self._mats:
+            rows = np.random.default_rng(mat).permutation(np.flatnonzero(~np.isnan(times[:, mat])))[:PANEL]
+            stretches = np.diff(times[rows][:, [mat, -1]], prepend=0)
+            self._panels.append(np.column_stack([ages[rows], np.log(stretches)]))
 
     def forecast(self, mixture: Mixture) -> Arrays:
-        segments, finishes = len(self._km), []
+        segments, finishes, densities = np.arange(len(self._km)), [], []
         gaussians = Gaussians.of_paces(mixture.means, mixture.covariances, self._km)
         log_weights = np.log(self._shares @ mixture.weights + 1e-300)
-        for mat, elapsed in zip(self._mats, self._elapsed, strict=True):
-            stretches = np.array([np.arange(segments) <= mat, np.arange(segments) > mat])
+        for mat, elapsed, panel in zip(self._mats, self._elapsed, self._panels, strict=True):
+            conditional = Conditional(gaussians.merged(np.array([segments <= mat, segments > mat]), 0.0), 2)
             known = np.column_stack([np.full(len(elapsed), self._age), np.log(elapsed)])
-            conditional = Conditional(gaussians.merged(stretches, 0.0), 2)
             remaining, _ = conditional.forecast(known, log_weights, LEVELS, np.zeros(len(known)))
             finishes.append(elapsed[:, None] + np.exp(remaining[:, 0]))
-        return {"forecast_min": np.vstack(finishes) / 60}
+            densities.append(conditional.target_log_densities(panel[:, :2], panel[:, 2], log_weights).mean())
+        return {"forecast_min": np.vstack(finishes) / 60, "log_density": np.mean(densities)}

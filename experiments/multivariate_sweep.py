@@ -1,0 +1,89 @@
+"""DPCluster beside scikit-learn's BayesianGaussianMixture, on one thread: speed and held-out density.
+
+    python experiments/multivariate_sweep.py
+
+The points come from 20 Student-t clusters, so neither model is exactly right. scikit-learn gets as many
+components as DPCluster's draws have occupied clusters. A sweep is all of one blocked Gibbs step: weights,
+assignments, clusters and hyperparameters. Times are CPU seconds.
+"""
+
+import argparse
+import time
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import BayesianGaussianMixture
+from threadpoolctl import threadpool_limits
+
+from gpusampler import DPCluster
+from gpusampler.backends.select import CpuBackend
+from gpusampler.sampling.interface import Tick
+from gpusampler.trace.reading import model_of
+
+CLUSTERS, DEGREES, TIMED = 20, 12, 20
+
+
+def simulate(count, dimensions, rng):
+    means = rng.normal(0, 30 / dimensions, (CLUSTERS, dimensions))
+    factors = rng.normal(size=(CLUSTERS, dimensions, 2 * dimensions)) / np.sqrt(2 * dimensions)
+    labels = rng.choice(CLUSTERS, count, p=rng.dirichlet(np.full(CLUSTERS, 3)))
+    noise = np.linalg.cholesky(factors @ factors.mT)[labels] @ rng.normal(size=(count, dimensions, 1))
+    return means[labels] + noise[..., 0] * np.sqrt(DEGREES / rng.chisquare(DEGREES, (count, 1)))
+
+
+def step_seconds(fitted, clusters, moves):
+    sampler = replace(model_of(fitted.trace_).sampler(CpuBackend()), start_clusters=clusters, moves=moves)
+    state, seconds = sampler.start(Tick(0, range(1), 0, 0)), []
+    for iteration in range(1, 2 * TIMED + 1):
+        began = time.process_time()
+        state = sampler.step(state, Tick(0, range(1), iteration, 0))
+        seconds.append(time.process_time() - began)
+    return np.mean(seconds[TIMED:])
+
+
+def compare(points, dimensions, iterations):
+    train, test = np.split(simulate(points + points // 4, dimensions, np.random.default_rng(0)), [points])
+    began = time.process_time()
+    ours = DPCluster(device="cpu").fit(train)
+    our_fit = time.process_time() - began
+    clusters = round(float(ours.trace_["posterior"]["clusters"].mean()))
+
+    theirs = BayesianGaussianMixture(n_components=clusters, max_iter=1, warm_start=True, random_state=0)
+    theirs.fit(train)  # k-means starts it, and is not timed
+    began = time.process_time()
+    theirs.set_params(max_iter=iterations).fit(train)
+    their_step = (time.process_time() - began) / (theirs.n_iter_ + 1)  # it ends with one more E-step
+    sweep = step_seconds(ours, clusters, moves=False)
+    return {
+        "clusters": clusters,
+        "sweep, ms": 1000 * sweep,
+        "sweep with births, splits and merges, ms": 1000 * step_seconds(ours, clusters, moves=True),
+        "scikit-learn iteration, ms": 1000 * their_step,
+        "times as fast": their_step / sweep,
+        "whole fit, s": our_fit,
+        "scikit-learn whole fit, s": their_step * (theirs.n_iter_ + 1),
+        "scikit-learn iterations": theirs.n_iter_,
+        "held-out log density": ours.score(test),
+        "scikit-learn held-out log density": theirs.score(test),
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--points", type=int, default=200_000)
+    parser.add_argument("--dimensions", type=int, nargs="+", default=[2, 11])
+    parser.add_argument("--iterations", type=int, default=100, help="scikit-learn's limit")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    with threadpool_limits(1):
+        table = {
+            f"{each} dimensions": compare(args.points, each, args.iterations) for each in args.dimensions
+        }
+    print(pd.DataFrame(table).to_string(float_format="{:.4f}".format))
+
+
+if __name__ == "__main__":
+    main()
