@@ -90,7 +90,7 @@ class Dynamics(NamedTuple):
         + Σ_k [R log Γ(a) - log(dlog a/dv) + p_v²/2R] + alpha_rate α - alpha_power log α   (HDP only)
 
     and α = alpha_rest + Σ_k a. W is the warped data spread onto the grid.
-    u (DP) or v (HDP) reflects at `floor`.
+    Under a DP `floor` is added to every g, and under an HDP to every a.
     """
 
     hierarchical: bool

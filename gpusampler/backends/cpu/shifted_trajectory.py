@@ -33,8 +33,8 @@ LOWEST_DENSITY = 1e-20
 
 
 @inlined
-def _unfold(u: Vec) -> tuple[Vec, Vec, Vec, Vec]:
-    """g = softplus(u/2)², log g, ρ = dlog g/du and dlog ρ/du."""
+def _unfold(u: Vec, floor: float) -> tuple[Vec, Vec, Vec, Vec]:
+    """g = floor + softplus(u/2)², log(g - floor), ρ = dlog g/du and dlog ρ/du."""
     half = 0.5 * u
     small = exp2(maximum(minimum(half, 0.0 - half) * LOG2_E, -40.0))
     ratio = where_less(small, 0.02, 1.0 - small * (0.5 - small * (1 / 3)), log2(1.0 + small) * LN_2 / small)
@@ -43,21 +43,16 @@ def _unfold(u: Vec) -> tuple[Vec, Vec, Vec, Vec]:
     root = where_less(half, 0.0, ratio, half + small * ratio)
     rho = 1.0 / (root * (1.0 + small))
     softplus = factor * root
-    return (
-        softplus * softplus,
-        minimum(u, 0.0) + log2(root) * (2 * LN_2),
-        rho,
-        0.5 * (1.0 - rho * (softplus + 1.0)),
-    )
+    size = floor + softplus * softplus
+    free_rho = rho * (softplus * softplus / size)
+    log_excess = minimum(u, 0.0) + log2(root) * (2 * LN_2)
+    return size, log_excess, free_rho, 0.5 * (1.0 - rho * (softplus - 1.0)) - free_rho
 
 
 @kernel
-def _drift(position: np.ndarray, momentum: np.ndarray, time: float, floor: float) -> None:
+def _drift(position: np.ndarray, momentum: np.ndarray, time: float) -> None:
     for at in range(0, position.size, LANES):
-        speed = load(momentum, at)
-        moved = load(position, at) + time * speed
-        store(momentum, at, where_less(moved, floor, 0.0 - speed, speed))
-        store(position, at, where_less(moved, floor, 2 * floor - moved, moved))
+        add(position, at, time * load(momentum, at))
 
 
 @kernel
@@ -153,17 +148,18 @@ def _kick_shapes(
     atoms: int,
     groups: int,
     alpha_prior: np.ndarray,
+    floor: float,
     time: float,
     shapes: np.ndarray,
 ) -> None:
     """Kick v, given Σ_r log g and alpha_prior = (rest, rate, power), and leave a in `shapes`."""
     alpha = splat(0)
     for slot in range(0, len(shape), LANES):
-        store(shapes, slot, _unfold(load(shape, slot))[0])
+        store(shapes, slot, _unfold(load(shape, slot), floor)[0])
         alpha += where_less(lane_numbers(), atoms - slot, load(shapes, slot), 0.0)
     by_alpha = alpha_prior[2] / (alpha_prior[0] + total(alpha)) - alpha_prior[1]
     for slot in range(0, len(shape), LANES):
-        a, _, rho, by_jacobian = _unfold(load(shape, slot))
+        a, _, rho, by_jacobian = _unfold(load(shape, slot), floor)
         far = a + 2.5  # ψ(a + 1) by two steps of the recurrence and the asymptotic series, within 2e-4
         digamma = log2(far) * LN_2 + 1.0 / (24.0 * far * far) - (2.0 * a + 3.0) / ((a + 1.0) * (a + 2.0))
         by_log_shape = groups + a * (load(log_sizes, slot) - groups * digamma + by_alpha)
@@ -207,9 +203,9 @@ def trajectory(
     ratios = np.empty(data.size, np.float32)
     for step in range(steps + 1):
         time = step_size / 2 if step in (0, steps) else step_size
-        _drift(u, u_momentum, time, -np.inf if hierarchical else floor)
+        _drift(u, u_momentum, time)
         if hierarchical:
-            _drift(v, v_momentum, time / groups, floor)
+            _drift(v, v_momentum, time / groups)
         log_sigma[0] += time * log_sigma[1] / (2 * field_size)
         if step == steps:
             break
@@ -217,7 +213,7 @@ def trajectory(
         for slot in range(0, slots, LANES):
             size_sum, log_sum = splat(0), splat(0)
             for at in range(slot, groups * slots, slots):
-                g, log_g, rho, jacobian = _unfold(load(u, at))
+                g, log_g, rho, jacobian = _unfold(load(u, at), 0.0 if hierarchical else floor)
                 store(sizes, at, g)
                 store(rhos, at, rho)
                 store(by_jacobian, at, jacobian)
@@ -248,7 +244,7 @@ def trajectory(
         by_prior = 2 * sigma_prior[1] * (per_point / spacing) ** 2 - 2 * sigma_prior[0]
         log_sigma[1] += step_size * (squares - field_size + by_prior)
         if hierarchical:
-            _kick_shapes(v, v_momentum, log_sizes, atoms, groups, alpha_prior, step_size, shapes)
+            _kick_shapes(v, v_momentum, log_sizes, atoms, groups, alpha_prior, floor, step_size, shapes)
 
         _glide(where, where_momentum, information, runners, step_size / 2, by_runners)
         for slot in range(0, slots, LANES):

@@ -2,8 +2,9 @@
 
 The weights are seen as the jumps g of a gamma process whose total is drawn afresh as Gamma(N + α), so that
 g counts runners. In u, where g = softplus(u/2)², a runner's information is at most one whatever a cluster's
-size, and a location's mass follows its cluster's size. Jumps above a floor move and reflect at it; the others
-stay as they are. The trajectory runs on a grid, and the exact likelihood decides. `Dynamics` gives H.
+size, and a location's mass follows its cluster's size. Jumps below a floor stay as they are. For the
+others u measures the excess over it, so that they never reach it; reflecting there would cost accuracy.
+The trajectory runs on a grid, and the target's likelihood decides. `Dynamics` gives H.
 """
 
 from typing import NamedTuple
@@ -40,20 +41,21 @@ def mixture_move(
     model, state, weights = target.model, current.state, current.state.weights
     totals = log_gamma_variates(model.set_sizes + weights.alpha[:, None], rng)
     jumps = Jumps(weights.log_weights + totals[..., None], weights.log_top + np.log(weights.alpha)[:, None])
-    log_floor = np.log(FLOOR / (np.log1p(model.set_sizes).sum() if model.hierarchical else 1))
-    moving = (jumps.log_shape if model.hierarchical else jumps.log_size[:, 0]) > log_floor
+    floor = FLOOR / (np.log1p(model.set_sizes).sum() if model.hierarchical else 1)
+    size_floor = 0.0 if model.hierarchical else floor
+    moving = (jumps.log_shape if model.hierarchical else jumps.log_size[:, 0]) > np.log(floor)
     warp = target.warp(state)
-    dynamics = _dynamics(target, warp, weights, moving, log_floor, tuning, rng)
+    dynamics = _dynamics(target, warp, weights, moving, floor, tuning, rng)
 
     # The kernel takes the moving atoms packed to the front.
     packed = np.arange(max(dynamics.atoms.max(), 1)) < dynamics.atoms[:, None]
     start = Phase(
-        fold(_pack(jumps.log_size, moving, packed)),
-        fold(_pack(jumps.log_shape[:, None], moving, packed)[:, 0]),
+        fold(_pack(jumps.log_size, moving, packed), size_floor),
+        fold(_pack(jumps.log_shape[:, None], moving, packed)[:, 0], floor - size_floor),
         _pack(state.location.mT, moving, packed),
         np.log(state.sigma),
     )
-    masses = _masses(np.exp(unfold(start.size)[0]), dynamics, target.field.runners)
+    masses = _masses(np.exp(unfold(start.size, size_floor)[0]), dynamics, target.field.runners)
     momentum = Phase(
         *(np.sqrt(m) * rng.standard_normal(part.shape) for m, part in zip(masses, start, strict=True))
     )
@@ -62,10 +64,12 @@ def mixture_move(
         for phase in target.kernels.trajectory(warp, _single(start), _single(momentum), dynamics)
     )
 
-    log_size = _unpack(jumps.log_size, unfold(end.size)[0], moving, packed)
+    log_size = _unpack(jumps.log_size, unfold(end.size, size_floor)[0], moving, packed)
     log_weights = normalised(log_size)
     if model.hierarchical:
-        log_shape = _unpack(jumps.log_shape[:, None], unfold(end.shape)[0][:, None], moving, packed)[:, 0]
+        log_shape = _unpack(jumps.log_shape[:, None], unfold(end.shape, floor)[0][:, None], moving, packed)[
+            :, 0
+        ]
         log_rest = weights.log_rest + np.log(weights.alpha)
         log_alpha = np.logaddexp(log_total(log_shape)[:, 0], log_rest)
         top, rest = log_shape - log_alpha[:, None], log_rest - log_alpha
@@ -89,7 +93,7 @@ def energy(
     dynamics: Dynamics,
 ) -> np.ndarray:
     """H, less the log-likelihood under the normalised weights."""
-    log_size, log_jacobian = unfold(position.size)
+    log_size, log_jacobian = unfold(position.size, 0.0 if dynamics.hierarchical else dynamics.floor)
     masses = _masses(np.exp(log_size), dynamics, target.field.runners)
     by_atom = (momentum.size**2 / 2 - log_jacobian).sum(axis=1)
     by_atom += (position.location**2 + momentum.location**2 / masses.location + np.log(masses.location)).sum(
@@ -101,7 +105,7 @@ def energy(
     )
     total += momentum.log_sigma**2 / (2 * masses.log_sigma)
     if dynamics.hierarchical:
-        log_shape, log_jacobian = unfold(position.shape)
+        log_shape, log_jacobian = unfold(position.shape, dynamics.floor)
         shape = np.exp(log_shape)
         by_atom += log_size.shape[1] * gammaln(shape) - shape * log_size.sum(axis=1) - log_jacobian
         by_atom += momentum.shape**2 / (2 * masses.shape)
@@ -110,18 +114,21 @@ def energy(
     return total + by_atom.sum(axis=1, where=packed)
 
 
-def fold(log_size: np.ndarray) -> np.ndarray:
+def fold(log_size: np.ndarray, floor: float) -> np.ndarray:
     """u, from log g."""
-    root = np.exp(np.maximum(log_size, -80) / 2)
-    return np.where(log_size > -80, 2 * (root + np.log(-np.expm1(-root))), log_size)
+    log_excess = np.log(np.exp(log_size) - floor) if floor else log_size
+    root = np.exp(np.maximum(log_excess, -80) / 2)
+    return np.where(log_excess > -80, 2 * (root + np.log(-np.expm1(-root))), log_excess)
 
 
-def unfold(u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def unfold(u: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
     """log g, and the log of dlog g/du."""
     half = np.maximum(u, -80) / 2
     root = np.logaddexp(0, half)
     log_root = np.log(root)
-    return np.where(u > -80, 2 * log_root, u), half - root - log_root
+    log_excess = np.where(u > -80, 2 * log_root, u)
+    log_size = np.logaddexp(log_excess, np.log(floor)) if floor else log_excess
+    return log_size, half - root - log_root + (log_excess - log_size)
 
 
 def _masses(sizes: np.ndarray, dynamics: Dynamics, runners: int) -> Phase:
@@ -134,7 +141,7 @@ def _dynamics(
     warp: np.ndarray,
     weights: Weights,
     moving: np.ndarray,
-    log_floor: float,
+    floor: float,
     tuning: MixtureTuning,
     rng: np.random.Generator,
 ) -> Dynamics:
@@ -150,7 +157,7 @@ def _dynamics(
         steps=tuning.steps,
         step_size=tuning.step_size * rng.uniform(0.7, 1.1, len(low)),
         atoms=np.count_nonzero(moving, axis=1),
-        floor=float(fold(np.array(log_floor))),
+        floor=float(floor),
         information=model.location_information / tuning.typical_sigma**2,
         sigma_shape=priors.sigma_shape,
         sigma_rate=priors.sigma_scale,

@@ -16,9 +16,10 @@ from gpusampler.sampling.finish.swap_move import sex_projections, swap_move
 from gpusampler.sampling.interface import Arrays, Backend, Tick
 
 TARGET_ACCEPTANCE = 0.75
+SKETCH_ACCEPTANCE = 0.85
 DURATION = 0.8
 LEAST_TURN = 1.25
-STEP_SIZES = (0.05, 0.8)
+STEP_SIZES = (0.05, 1.2)
 ANGLES = (0.02, math.pi / 2)
 MOST_CURVE_STEPS = 12
 SCHEDULE = [1.0, "c"]
@@ -41,6 +42,7 @@ class FinishSampler:
             "step_size": np.array(0.25),
             "typical_sigma": np.array(state.sigma.mean()),
             "angle": np.array(0.5),
+            "coarseness": np.array(1.0),
             "curvature": np.zeros((1, len(self.model.group_sizes), channels, channels)),
         }
         return state.arrays() | tuning
@@ -71,7 +73,7 @@ class FinishSampler:
         if tick.tuning:
             memory = 0.0 if _early(tick) else 0.9
             arrays["typical_sigma"] = memory * arrays["typical_sigma"] + (1 - memory) * state.sigma.mean()
-        field = self.model.sketch(float(arrays["typical_sigma"]))
+        field = self.model.sketch(float(arrays["typical_sigma"] * arrays["coarseness"]))
         if field is not self.sketch.field:
             self.sketch = Target(self.model, field, self.backend)
         start = end = self.sketch.score(state)
@@ -83,11 +85,14 @@ class FinishSampler:
                     end, arrays["swap_acceptance"] = swap_move(self.sketch, end, self.projections, tick.rng)
             else:
                 end = self._move_mixture(end, arrays, tick, move)
-        if field is self.exact.field:
+        if field is self.exact.field or tick.iteration <= tick.warmup / 6:
             return end
         current, proposed = (self.exact.score(each.state, gradient=False) for each in (start, end))
         log_ratio = start.likelihood.value - end.likelihood.value
         current, arrays["sketch_acceptance"] = metropolis(current, proposed, log_ratio, tick.rng)
+        if tick.tuning:  # the error goes as a high power of the bins' width
+            shortfall = max(SKETCH_ACCEPTANCE - arrays["sketch_acceptance"].mean(), 0)
+            arrays["coarseness"] = arrays["coarseness"] * (1 - shortfall / 4)
         return current
 
     def _move_mixture(self, current: Scored, arrays: Arrays, tick: Tick, share: float) -> Scored:

@@ -26,7 +26,10 @@ def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> St
 
     atoms = int(rng.integers(*ATOMS) * len(field.values) ** 0.11)
     state = State(
-        even_weights(chains, model.weight_sets, atoms), np.zeros(0), curve, rng.uniform(*SIGMAS, chains)
+        even_weights(chains, model.weight_sets, atoms, 5 * atoms),
+        np.zeros(0),
+        curve,
+        rng.uniform(*SIGMAS, chains),
     )
     low, high = target.extent(target.warp(state))
     places = (np.arange(atoms) + rng.random((chains, atoms))) / atoms
