@@ -90,6 +90,7 @@ def grade_grid(fit: Fit, race: str | None = None) -> xr.Dataset:
 class _Grader:
     def __init__(self, posterior: Posterior, reference: Kinds, in_race: str | None) -> None:
         self.posterior, self.reference = posterior, reference
+        posterior.note_if_extrapolated(reference)
         self.in_race = None if in_race is None else posterior.races(in_race)
         if self.in_race and posterior.model.form.weights != "race" and len(posterior.race_names) > 1:
             raise InputError(

@@ -62,7 +62,7 @@ def standards(
         equal = np.array([_equal_time(conditions, group, share or USUAL_TOP) for group in listed]).T
         exact = dict(zip(("exact_s", "low_s", "high_s"), equal.round(1), strict=True))
         seconds, round_to = equal[0], round_to or (60 if typical_s > 5400 else 5)
-        posterior.notes.append(f"Times that admit the top {100 * (share or USUAL_TOP):.3g}% of each group.")
+        posterior.notes.append(f"Times that admit the top {100 * (share or USUAL_TOP):.4g}% of each group.")
     else:
         if bands is not None:
             raise InputError("a standard has its own bands: leave out --bands")
@@ -195,7 +195,7 @@ def _levelled(
         rows = np.flatnonzero(pools == pool)
         seconds[rows] *= _scale_admitting(conditions, [listed[row] for row in rows], seconds[rows], share)
     whole = "each sex" if kind == "factors" else "the whole field"
-    posterior.notes.append(f"The standard's times are scaled to admit {100 * share:.3g}% of {whole}.")
+    posterior.notes.append(f"The standard's times are scaled to admit {100 * share:.4g}% of {whole}.")
     return seconds
 
 

@@ -210,3 +210,14 @@ def test_memory_does_not_grow_with_runners_times_draws(fitted, field):
 def test_bad_options_name_their_cause(fitted, options, message):
     with pytest.raises(InputError, match=message):
         gpusampler.grade(fitted("fair"), **options)
+
+
+def test_a_reference_runner_beyond_the_data_is_noted(fitted, field, fit_quickly):
+    veterans = fit_quickly(field[field["age"] >= 50], model="addp", draws=10, warmup=10)
+    for fit, options, noted in (
+        (veterans, {}, True),
+        (veterans, {"reference_age": 55}, False),
+        (fitted("fair"), {}, False),
+    ):
+        notes = gpusampler.grade(fit, time="4:00:00", sex="F", age=60, **options).attrs["notes"]
+        assert any("extrapolated" in note for note in notes) == noted

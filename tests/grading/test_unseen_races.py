@@ -57,6 +57,9 @@ def test_a_tiny_field_has_the_intervals_of_its_order_statistics(fitted, new):
     assert set(got["flag"]) == {"small field"}
     np.testing.assert_allclose(got["graded_s"], new[1][rows.index], rtol=0.03)
     assert gpusampler.grade(fitted("fair"), rows[:1])["percentile"].item() == pytest.approx(50)
+    tied = gpusampler.grade(fitted("fair"), rows.iloc[[0, 1, 1, 2]])
+    assert list(tied["percentile"]) == pytest.approx([20, 50, 50, 80])
+    assert list(tied["graded_rank"]) == [1, 2, 2, 4]
 
 
 def test_a_race_of_women_is_graded_as_in_an_open_field(fitted, new):

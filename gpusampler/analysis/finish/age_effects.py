@@ -17,6 +17,7 @@ def shifts(posterior: Posterior, races: Races) -> pd.DataFrame:
     table = posterior.labels(kinds.sex, age=whole(kinds.low)) | _summary(minutes, "shift_min")
     if "scale" in posterior.fit["posterior"]:
         table |= _summary(_recorded(posterior, races, "scale"), "scale", "scale_")
+    posterior.note_if_extrapolated(reference)
     against = posterior.describe(reference)
     posterior.notes.append(f"Minutes behind {against} in the middle of the field, with 90% intervals.")
     return pd.DataFrame(table)[posterior.knows(kinds)]

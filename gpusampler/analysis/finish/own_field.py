@@ -88,8 +88,9 @@ class OwnField(Equating):
         ranks = np.unique(np.clip(np.rint(_KNOT_SHARES * (count + 1)), 1, count).astype(int))
 
         def rescored(scores: np.ndarray, of_runners: np.ndarray, shares: np.ndarray) -> np.ndarray:
-            knots = np.sort(of_runners)[ranks - 1]
-            return np.interp(scores, knots, to_score(shares)) + scores - scores.clip(knots[0], knots[-1])
+            knots, tie = np.unique(np.sort(of_runners)[ranks - 1], return_inverse=True)
+            own = to_score(np.bincount(tie, shares) / np.bincount(tie))
+            return np.interp(scores, knots, own) + scores - scores.clip(knots[0], knots[-1])
 
         self.score = rescored(self.score, self.score, ranks / (count + 1))
         # The shares of a population that lie between a sample's order statistics are Dirichlet.

@@ -135,6 +135,11 @@ class Posterior:
         ages = {"age": f" aged {band}", "covariate": f" with {second} {band}", "": ""}[self.axes[1]]
         return f"{people}{ages}"
 
+    def note_if_extrapolated(self, reference: Kinds) -> None:
+        own = self.kinds.take(self.kinds.sex == reference.sex[0])
+        if not own.low.min() <= reference.high[0] or not reference.low[0] <= own.high.max():
+            self.notes.append(f"The fit has no {self.describe(reference)}, so their times are extrapolated.")
+
     def labels(self, sex: np.ndarray, **ages: object) -> dict[str, object]:
         """The leading columns of a table, named for this fit's axes. A constant axis has none."""
         first = {self.axes[0]: np.array(self.sex_names)[sex]} if self.axes[0] else {}
