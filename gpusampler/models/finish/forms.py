@@ -1,6 +1,7 @@
 """What each named finishing-time model is made of, and its priors."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
@@ -10,7 +11,10 @@ from gpusampler.settings import Settings
 
 @dataclass(frozen=True, kw_only=True)
 class Priors:
-    """In hours of a marathon, whatever the distance. The defaults are those of Pradier et al. (2016)."""
+    """In hours of a marathon, whatever the distance. The defaults are those of Pradier et al. (2016).
+
+    Two depend on the field: see `HDP_ALPHA_RATE` and `bandwidth_prior`.
+    """
 
     mu_mean: float = 5.0
     mu_variance: float = 1.0
@@ -47,6 +51,20 @@ FORMS = {
     "fair": Form(curves="stretch", weights="race", priors=Priors(mu_mean=4.25, mu_variance=2.25, kappa=1e-4)),
 }
 CHOICE_OF_WEIGHTS = ("interaction", "cluster-shifts")
+# Under an HDP, α says how alike the sets of weights are, and γ alone keeps the clusters few.
+HDP_ALPHA_RATE = 0.1
+
+
+def bandwidth_prior(spread: float, runners: int, races: int, given: Mapping[str, float]) -> dict[str, float]:
+    """For `fair`, σ is a smoothing bandwidth: its prior follows the field's spread and a race's size.
+
+    A large field is fitted about as well by evenly spaced clusters at any of several σ, and chains cannot
+    cross between those modes. The prior's weight grows as √runners, enough to choose among them, while
+    structure that is really finer still wins.
+    """
+    shape = given.get("sigma_shape", 0.4 * math.sqrt(runners))
+    bandwidth = max(1.1 * spread * (runners / races) ** (-1 / 9), 0.01)
+    return {"sigma_shape": shape, "sigma_scale": shape * bandwidth**2}
 
 
 def form_of(settings: Settings) -> Form:

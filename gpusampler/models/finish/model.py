@@ -1,6 +1,7 @@
 """A finishing-time model put together for one set of results."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from gpusampler.models.finish.ages import AgeGrid
 from gpusampler.models.finish.clock import TYPICAL_HOURS, Clock, LogClock
 from gpusampler.models.finish.curves import course_mixing, curve_basis
 from gpusampler.models.finish.distribution import Distributions
-from gpusampler.models.finish.forms import form_of
+from gpusampler.models.finish.forms import HDP_ALPHA_RATE, Priors, bandwidth_prior, form_of
 from gpusampler.models.finish.reported import Reported
 from gpusampler.models.finish.sketch import bin_width, sketch
 from gpusampler.models.finish.warps import Shift, Stretch, Warp
@@ -46,7 +47,7 @@ class FinishModel:
 
     def __init__(self, inputs: Arrays, settings: Settings) -> None:
         self.inputs, self.settings, self.form = inputs, settings, form_of(settings)
-        self.priors = priors = self.form.priors
+        priors = self.form.priors
         self.stretched = self.form.curves == "stretch"
         self.warp: Warp = Stretch(priors) if self.stretched else Shift()
         low, high = inputs["age_low"], inputs["age_high"]
@@ -79,6 +80,7 @@ class FinishModel:
         self.groups, self._kind_group = _distinct(self.race_course[kinds[0]], *kinds[1:])
         self.group_sizes = np.bincount(self._kind_group, np.bincount(self._runner_kind))
         self.weight_sets = {"one": 1, "race": self.races, "group": len(self.group_sizes)}[self.form.weights]
+        self.priors = self._priors_for_field()
         self.weight_prior = self._weight_prior()
 
         rows = self._rows(*self.groups[1:])
@@ -215,6 +217,16 @@ class FinishModel:
 
     def _runner_clock(self) -> Clock:
         return self.clocks[self.race_course[self.inputs["race"][self.fitted]] if self.courses > 1 else 0]
+
+    def _priors_for_field(self) -> Priors:
+        defaults = {"alpha_rate": HDP_ALPHA_RATE} if self.hierarchical else {}
+        if self.stretched:
+            race, sex, seconds = (self.inputs[name][self.fitted] for name in ("race", "sex", "finish_s"))
+            values, group = self._runner_clock().values(seconds), race * self.sexes + sex
+            means = np.bincount(group, values) / np.maximum(np.bincount(group), 1)
+            spread = float(np.std(values - means[group]))
+            defaults |= bandwidth_prior(spread, len(values), self.races, self.settings.priors)
+        return replace(self.form.priors, **(defaults | self.settings.priors))
 
     def _weight_prior(self) -> WeightPrior:
         alpha = GammaPrior(self.priors.alpha_shape, self.priors.alpha_rate)

@@ -17,12 +17,12 @@ from gpusampler.sampling.interface import Arrays, Backend, Tick
 
 TARGET_ACCEPTANCE = 0.75
 SKETCH_ACCEPTANCE = 0.85
-DURATION = 0.8
+DURATION = 0.56
 LEAST_TURN = 1.25
 STEP_SIZES = (0.05, 1.2)
 ANGLES = (0.02, math.pi / 2)
 MOST_CURVE_STEPS = 12
-SCHEDULE = [1.0, "c"]
+ROUNDS = 2  # of the moves with the assignments summed out, in one iteration
 SETTLING_SWEEPS = 5  # plain sweeps that open the warm-up
 
 
@@ -32,7 +32,10 @@ class FinishSampler:
         self.exact = self.sketch = Target(model, model.field, backend)
         self.projections = sex_projections(model) if model.form.cluster_curves and model.sexes > 1 else None
         # A cluster of n runners lies at u = 2√n, and u moves at unit speed.
-        self.duration = 10 + DURATION * math.sqrt(len(model.field.values))
+        self.duration = 7 + DURATION * math.sqrt(len(model.field.values))
+        self.moves = [self._move_mixture]
+        self.moves += [self._move_curves] if model.basis.size else []
+        self.moves += [] if self.projections is None else [self._move_swap]
         self._mass: tuple[np.ndarray, ArrowFactor] | None = None
 
     def start(self, tick: Tick) -> Arrays:
@@ -77,14 +80,8 @@ class FinishSampler:
         if field is not self.sketch.field:
             self.sketch = Target(self.model, field, self.backend)
         start = end = self.sketch.score(state)
-        for move in SCHEDULE[:: tick.rng.choice([1, -1])]:
-            if move == "c":
-                if self.model.basis.size:
-                    end = self._move_curves(end, arrays, tick)
-                if self.projections is not None:
-                    end, arrays["swap_acceptance"] = swap_move(self.sketch, end, self.projections, tick.rng)
-            else:
-                end = self._move_mixture(end, arrays, tick, move)
+        for move in ROUNDS * self.moves[:: tick.rng.choice([1, -1])]:
+            end = move(end, arrays, tick)
         if field is self.exact.field or tick.iteration <= tick.warmup / 6:
             return end
         current, proposed = (self.exact.score(each.state, gradient=False) for each in (start, end))
@@ -95,15 +92,13 @@ class FinishSampler:
             arrays["coarseness"] = arrays["coarseness"] * (1 - shortfall / 4)
         return current
 
-    def _move_mixture(self, current: Scored, arrays: Arrays, tick: Tick, share: float) -> Scored:
+    def _move_mixture(self, current: Scored, arrays: Arrays, tick: Tick) -> Scored:
         step_size = float(arrays["step_size"])
-        steps = math.ceil(share * self.duration / step_size * min(1, tick.iteration / (tick.warmup / 4 + 1)))
+        steps = math.ceil(self.duration / step_size * min(1, tick.iteration / (tick.warmup / 4 + 1)))
         tuning = MixtureTuning(step_size, steps, float(arrays["typical_sigma"]))
         current, chance = mixture_move(self.sketch, current, tuning, tick.rng)
-        arrays["mixture_acceptance"], arrays["step_size"] = (
-            chance,
-            _adapted(step_size, chance, STEP_SIZES, tick),
-        )
+        arrays["mixture_acceptance"] += chance / ROUNDS
+        arrays["step_size"] = _adapted(step_size, chance, STEP_SIZES, tick)
         return current
 
     def _move_curves(self, current: Scored, arrays: Arrays, tick: Tick) -> Scored:
@@ -118,7 +113,14 @@ class FinishSampler:
         steps = min(math.ceil(LEAST_TURN / angle), MOST_CURVE_STEPS)
         angles = min(angle, 1.1 * math.pi / 2 / steps) * tick.rng.uniform(0.8, 1, len(tick.chains))
         current, chance = curve_move(self.sketch, current, self._mass[1], angles, steps, tick.rng)
-        arrays["curve_acceptance"], arrays["angle"] = chance, _adapted(angle, chance, ANGLES, tick)
+        arrays["curve_acceptance"] += chance / ROUNDS
+        arrays["angle"] = _adapted(angle, chance, ANGLES, tick)
+        return current
+
+    def _move_swap(self, current: Scored, arrays: Arrays, tick: Tick) -> Scored:
+        assert self.projections is not None
+        current, chance = swap_move(self.sketch, current, self.projections, tick.rng)
+        arrays["swap_acceptance"] += chance / ROUNDS
         return current
 
 

@@ -5,12 +5,14 @@ import numpy as np
 from gpusampler.models.weights import even_weights
 from gpusampler.sampling.finish.state import State, Target
 
-ATOMS = (6, 13)
-SIGMAS = (0.12, 0.36)
+# Ranges of the number of clusters, per runners^0.11, and of σ. Under an HDP a cluster is shed far more easily
+# than gained, since every set must take it up at once, so those chains start with too many.
+ATOMS = {"dp": (6, 13), "hdp": (17, 23)}
+SIGMAS = {"dp": (0.12, 0.36), "hdp": (0.08, 0.18)}
 
 
 def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> State:
-    """Chains differ in σ by a factor of up to three, in their curves, and in their number of clusters.
+    """Chains differ in σ by a factor of up to two or three, in their curves, and in their number of clusters.
 
     Clusters start all along the field, since the prior would take long to propose one in a far tail.
     """
@@ -24,12 +26,13 @@ def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> St
     )
     curve += 0.2 * rng.standard_normal(curve.shape)
 
-    atoms = int(rng.integers(*ATOMS) * len(field.values) ** 0.11)
+    kind = "hdp" if model.hierarchical else "dp"
+    atoms = int(rng.integers(*ATOMS[kind]) * len(field.values) ** 0.11)
     state = State(
         even_weights(chains, model.weight_sets, atoms, 5 * atoms),
         np.zeros(0),
         curve,
-        rng.uniform(*SIGMAS, chains),
+        rng.uniform(*SIGMAS[kind], chains),
     )
     low, high = target.extent(target.warp(state))
     places = (np.arange(atoms) + rng.random((chains, atoms))) / atoms
