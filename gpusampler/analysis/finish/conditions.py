@@ -16,11 +16,13 @@ from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races
 from gpusampler.models.finish.clock import Clock
 from gpusampler.models.finish.distribution import Distributions
 from gpusampler.models.finish.model import UNSEEN
+from gpusampler.models.finish.warps import warped
 
 _SMALLEST_SHARE = 1e-9
 _TILT = 1e-5  # score per latent hour: keeps the map one-to-one where the distribution function is flat
 _FAR = 100.0  # latent hours
 _STEPS_PER_SIGMA = 8
+_DENSITY_STEPS_PER_SIGMA = 24
 _MOST_STEPS = 4000
 
 
@@ -92,6 +94,25 @@ class Conditions:
             seconds / apply_by_kind(quantiles, kinds, np.arange(count), np.full(count, level))[kind]
         )
 
+    def tabulated_log_density(self, kinds: Kinds, seconds: np.ndarray) -> np.ndarray:
+        """`Distributions.log_density` to about 1e-3, and much faster where all kinds share one mixture."""
+        distributions = self.distributions(kinds)
+        if self._one_mixture:
+            steps, table = self._density_table
+            latent, slope = warped(
+                distributions.warp, distributions.knots, distributions.clock.values(seconds)
+            )
+            if (steps[:, :1, None] <= latent).all() and (latent <= steps[:, -1:, None]).all():
+                jacobian = slope * distributions.clock.rate(seconds)
+                return interpolate_draws(latent, steps, table) + np.log(jacobian)
+        return distributions.log_density(seconds)
+
+    @cached_property
+    def _density_table(self) -> tuple[np.ndarray, np.ndarray]:
+        mixture = self.distributions(self._any_kind)
+        latent = _latent_steps(mixture, _DENSITY_STEPS_PER_SIGMA)
+        return latent, mixture.latent_log_density(latent[:, None])[:, 0]
+
     @cached_property
     def _shared_table(self) -> tuple[np.ndarray, np.ndarray]:
         return self._table(self._any_kind)
@@ -99,12 +120,18 @@ class Conditions:
     def _table(self, kind: Kinds) -> tuple[np.ndarray, np.ndarray]:
         """Latent values and their scores, each (draws, steps)."""
         mixture = self.distributions(kind)
-        means = np.where(mixture.weights > _SMALLEST_SHARE, mixture.means, np.nan)[:, 0]
-        low, high = np.nanmin(means, 1) - 6.5 * mixture.sigma, np.nanmax(means, 1) + 6.5 * mixture.sigma
-        steps = min(_MOST_STEPS, int(_STEPS_PER_SIGMA * np.median((high - low) / mixture.sigma)))
-        latent = np.column_stack([low - _FAR, np.linspace(low, high, steps, axis=1), high + _FAR])
+        steps = _latent_steps(mixture, _STEPS_PER_SIGMA)
+        latent = np.column_stack([steps[:, 0] - _FAR, steps, steps[:, -1] + _FAR])
         scores = np.maximum.accumulate(to_score(mixture.latent_cdf(latent[:, None])[:, 0]), axis=1)
         return latent, scores + _TILT * latent
+
+
+def _latent_steps(mixture: Distributions, per_sigma: int) -> np.ndarray:
+    """(draws, steps): evenly spaced over all that one kind's mixture reaches."""
+    means = np.where(mixture.weights > _SMALLEST_SHARE, mixture.means, np.nan)[:, 0]
+    low, high = np.nanmin(means, 1) - 6.5 * mixture.sigma, np.nanmax(means, 1) + 6.5 * mixture.sigma
+    steps = min(_MOST_STEPS, int(per_sigma * np.median((high - low) / mixture.sigma)))
+    return np.linspace(low, high, steps, axis=1)
 
 
 def to_score(share: np.ndarray) -> np.ndarray:

@@ -36,6 +36,9 @@ class Distributions:
     def latent_quantile(self, levels: np.ndarray) -> np.ndarray:
         return _quantiles(self.weights, self.means, self.sigma, self._full(levels))
 
+    def latent_log_density(self, latent: np.ndarray) -> np.ndarray:
+        return _log_densities(self.weights, self.means, self.sigma, self._full(latent))
+
     def cdf(self, seconds: np.ndarray) -> np.ndarray:
         return self.latent_cdf(self.to_latent(seconds))
 
@@ -46,8 +49,7 @@ class Distributions:
     def log_density(self, seconds: np.ndarray) -> np.ndarray:
         """Of the time in hours."""
         latent, slope = warped(self.warp, self.knots, self.clock.values(seconds))
-        log_mixture = _log_densities(self.weights, self.means, self.sigma, self._full(latent))
-        return log_mixture + np.log(slope * self.clock.rate(seconds))
+        return self.latent_log_density(latent) + np.log(slope * self.clock.rate(seconds))
 
     def _full(self, values: np.ndarray) -> np.ndarray:
         full = np.empty((*self.warp.shape[:2], np.shape(values)[-1]))
