@@ -9,7 +9,7 @@ from gpusampler.analysis.finish.bands import choose_bands
 from gpusampler.analysis.finish.clusters import cluster_curves, cluster_weights
 from gpusampler.analysis.finish.densities import densities
 from gpusampler.analysis.finish.fairness import fairness
-from gpusampler.analysis.finish.posterior import Posterior
+from gpusampler.analysis.finish.posterior import Posterior, opened
 from gpusampler.errors import InputError
 from gpusampler.trace.reading import Fit, mark_convergence
 
@@ -18,7 +18,11 @@ TABLES = (*_BY_COURSE, "clusters", "densities", "fairness")
 
 
 def table(
-    fit: Fit, of: str = "shifts", *, race: str | None = None, bands: str | Sequence[str | float] | None = None
+    fit: Fit | Posterior,
+    of: str = "shifts",
+    *,
+    race: str | None = None,
+    bands: str | Sequence[str | float] | None = None,
 ) -> pd.DataFrame:
     """One of a finishing-time fit's results, with 90% intervals.
 
@@ -37,7 +41,7 @@ def table(
         raise InputError(f"there is no table of {of!r}: choose from {', '.join(TABLES)}")
     if bands is not None and of not in ("densities", "fairness"):
         raise InputError(f"--bands is for densities and fairness, not {of}")
-    posterior = Posterior(fit, "table")
+    posterior = opened(fit, "table")
     races = posterior.races(race)
     by_course = posterior.model.courses > 1
     if of in ("clusters", "fairness") or not (by_course or of == "densities"):

@@ -20,7 +20,7 @@ from gpusampler.analysis.finish.fairness import departing, grouped, top_shares
 from gpusampler.analysis.finish.lattice import Lattice, spanning
 from gpusampler.analysis.finish.matching import SMALL_FIELD, check_distance, fitted_race, warn
 from gpusampler.analysis.finish.own_field import OwnField, OwnPace
-from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, band_name
+from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, band_name, opened
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.results import Source
 from gpusampler.errors import InputError
@@ -33,7 +33,7 @@ _RELATIVE = (
 
 
 def grade(
-    fit: Fit,
+    fit: Fit | Posterior,
     sources: Source | Sequence[Source] | None = None,
     *,
     time: str | float | None = None,
@@ -55,7 +55,7 @@ def grade(
     """
     if (sources is None) == (time is None) or (sources is not None and (sex, age) != (None, None)):
         raise InputError("grade takes either a results file, or one runner as --time, --sex and --age")
-    posterior = Posterior(fit, "grade")
+    posterior = opened(fit, "grade")
     grader = _Grader(posterior, typed_kind(posterior, reference_sex, reference_age, reference=True), in_race)
     if sources is None:
         table = grader.one_runner(typed_kind(posterior, sex, age), time, posterior.races(race))
@@ -66,9 +66,9 @@ def grade(
     return mark_convergence(posterior.noted(table), posterior.fit)
 
 
-def grade_grid(fit: Fit, race: str | None = None) -> xr.Dataset:
+def grade_grid(fit: Fit | Posterior, race: str | None = None) -> xr.Dataset:
     """`grade` for every sex and age at about 80 times, to be interpolated linearly in seconds."""
-    posterior = Posterior(fit, "grade")
+    posterior = opened(fit, "grade")
     races, kinds = posterior.races(race), posterior.every_kind
     run = posterior.inputs["finish_s"][posterior.rows_of(races)]
     seconds = spanning(0.95 * run.min(), run.max())

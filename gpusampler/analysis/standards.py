@@ -11,7 +11,7 @@ from gpusampler.analysis.finish.bands import Group, choose_bands, each_sex, grou
 from gpusampler.analysis.finish.conditions import Conditions, to_score
 from gpusampler.analysis.finish.entrants import sex_label
 from gpusampler.analysis.finish.lattice import spanning
-from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, interval, position
+from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, interval, opened, position
 from gpusampler.analysis.finish.published import read_standard
 from gpusampler.data.output import format_time, format_times
 from gpusampler.data.results import Source
@@ -24,7 +24,7 @@ _LEAST_SHARE = 1e-5
 
 
 def standards(
-    fit: Fit,
+    fit: Fit | Posterior,
     *,
     top: float | str | None = None,
     field_size: int | None = None,
@@ -45,7 +45,7 @@ def standards(
     its times are scaled together to admit that share of the whole field. A table of age factors is set at
     `age_grade` percent, or else scaled in that way. `race` is a fitted race, or a course's years pooled.
     """
-    posterior = Posterior(fit, "standards")
+    posterior = opened(fit, "standards")
     races = posterior.races(race)
     conditions, field = Conditions(posterior, races), posterior.race_sizes[races.indices].mean()
     share = _wanted_share(top, field_size, applicants, field)

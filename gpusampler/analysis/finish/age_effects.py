@@ -5,7 +5,6 @@ import pandas as pd
 
 from gpusampler.analysis.finish.posterior import Posterior, Races, interval, whole
 from gpusampler.errors import InputError
-from gpusampler.trace.reading import sample_draws
 
 _PEAK_RANGE = (0.001, 0.999)  # of each sex's ages: beyond them a curve falls back to its prior
 
@@ -55,10 +54,10 @@ def peak_ages(posterior: Posterior, races: Races) -> pd.DataFrame:
 
 def _recorded(posterior: Posterior, races: Races, name: str) -> np.ndarray:
     """(draws, sexes, ages), on the course of these races if each course has its own."""
-    values = sample_draws(posterior.fit)[name]
+    values = posterior.fit["posterior"][name]
     if "course" in values.dims:
         values = values.isel(course=posterior.inputs["race_course"][races.indices[0]])
-    return values.transpose("sample", "sex", "age").to_numpy().astype(float)
+    return np.concatenate(values.transpose("chain", "draw", "sex", "age").to_numpy(), dtype=float)
 
 
 def _summary(draws: np.ndarray, name: str, prefix: str = "") -> dict[str, np.ndarray]:

@@ -11,6 +11,7 @@ from gpusampler.analysis.finish.conditions import Conditions
 from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, interval, whole
 
 _LEAST_WEIGHT = 0.0005
+_SURE_PART = 0.1  # a landmark that often holds less than this part of its mean weight is left out
 _LEVELS = np.linspace(0, 1, 41)[1:-1]
 _NOTE = (
     "Clusters are those of a representative draw, fastest first. Each draw's clusters are pooled by the "
@@ -34,8 +35,15 @@ class Landmarks:
             apart = all(abs(means[chosen, cluster] - mark) > draws.sigma[chosen] for mark in marks)
             if apart and self.weights[chosen, cluster] >= _LEAST_WEIGHT:
                 marks.append(means[chosen, cluster])
+        marks.sort()
+        while True:
+            self.members = np.eye(len(marks))[abs(means[..., None] - marks).argmin(axis=2)]
+            pooled = (self.weights[:, None] @ self.members)[:, 0]
+            sureness = interval(pooled)[0] / pooled.mean(axis=0)
+            if sureness.min() >= _SURE_PART:
+                break
+            del marks[sureness.argmin()]
         self.count = len(marks)
-        self.members = np.eye(self.count)[abs(means[..., None] - np.sort(marks)).argmin(axis=2)]
         posterior.notes.append(_NOTE)
 
     def times(self, conditions: Conditions, kinds: Kinds) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -148,6 +149,15 @@ class Posterior:
     def noted(self, table: pd.DataFrame) -> pd.DataFrame:
         table.attrs["notes"] = list(dict.fromkeys(self.notes))
         return table
+
+
+def opened(fit: Fit | Posterior, purpose: str) -> Posterior:
+    """For one analysis, with no notes yet. Passing a `Posterior` saves reading the fit again."""
+    if not isinstance(fit, Posterior):
+        return Posterior(fit, purpose)
+    again = copy(fit)
+    again.notes = []
+    return again
 
 
 def position(name: object, names: list[str]) -> int | None:
