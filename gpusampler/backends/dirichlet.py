@@ -17,7 +17,8 @@ from gpusampler.sampling.interface import Backend, Tick
 
 TILE = 32
 NEGLIGIBLE_BITS = 24
-FIXED_POINT = 2.0**32  # features are summed as integers, so that the order does not matter
+FIXED_POINT_BITS = 32  # features are summed as integers, so that the order does not matter
+FIXED_POINT = 2.0**FIXED_POINT_BITS
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Terms(NamedTuple):
 
 class Assignment(NamedTuple):
     labels: np.ndarray  # (runners,) int32
-    sums: np.ndarray  # (sets of mats, clusters, 1 + dimensions) int64: runners, and features × FIXED_POINT
+    sizes: np.ndarray  # (sets of mats, clusters) int32
+    sums: np.ndarray  # (clusters, dimensions) int64, of features × FIXED_POINT
     log_total: float  # Σ log2 Σ 2^score
 
 

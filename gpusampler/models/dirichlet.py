@@ -39,7 +39,9 @@ class DirichletLikelihood:
         return self._share_out(self._data.centre[self._segment], rng)
 
     def positions(self, shared: Arrays, points: np.ndarray) -> np.ndarray:
-        return np.exp(self.statistics(shared, points, np.arange(len(points)), len(points))[:, 1:] / 2)
+        """2√(τx), in which every cluster is close to a unit normal."""
+        logs = self.statistics(shared, points, np.arange(len(points)), len(points))[:, 1:]
+        return 2 * self._tau**0.5 * np.exp(logs / 2)
 
     def statistics(self, shared: Arrays, points: np.ndarray, labels: np.ndarray, clusters: int) -> np.ndarray:
         return _sum_logs(self._logs(shared), points, labels.astype(np.intp, copy=False), clusters)
@@ -88,17 +90,38 @@ class DirichletLikelihood:
         terms = [self._data.terms(chain.parameters[:, :-1], chain.log_weights) for chain in chains]
         swept = self._kernels.sweep(terms, [c.labels for c in chains], [c.free for c in chains], tick, number)
         outputs = []
-        for chain, (labels, sums, log_total) in zip(chains, swept, strict=True):
-            entries = labels[self._runner] * chain.parameters.shape[1] + self._segment
-            shared = self._share_out(chain.parameters.take(entries), tick.rng)
-            statistics = self._data.statistics(sums)
+        for chain, (labels, sizes, sums, log_total) in zip(chains, swept, strict=True):
+            parameters = self._redraw_unseen(chain.parameters, sizes, tick.rng)
+            entries = labels[self._runner] * parameters.shape[1] + self._segment
+            shared = self._share_out(parameters.take(entries), tick.rng)
+            statistics = self._data.statistics(sizes, sums)
             statistics.flat += np.bincount(entries + 1, shared["log_shares"], statistics.size)
-            outputs.append(SweepOutput(shared, labels, statistics, log_total / BITS + self._constant))
+            log_likelihood = log_total / BITS + self._constant
+            outputs.append(SweepOutput(shared, labels, statistics, log_likelihood, parameters))
         return outputs
 
     def parameters(self, patterns: np.ndarray) -> np.ndarray:
         shapes = self._tau * patterns
         return np.column_stack([shapes, gammaln(self._tau) - gammaln(shapes).sum(axis=1)])
+
+    def _redraw_unseen(
+        self, parameters: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Where all of a cluster's runners missed a mat, only the prior says how the interval is shared.
+
+        Alternating with the runners' imputed shares would take thousands of sweeps to explore that.
+        """
+        seen = sizes.T @ self._data.seen.astype(float) > 0
+        blind = np.flatnonzero(seen[:, -1] & ~seen.all(axis=1))
+        if not len(blind):
+            return parameters
+        opens = np.roll(seen[blind].ravel(), 1)
+        starts, interval = np.flatnonzero(opens), opens.cumsum() - 1
+        shares = np.exp(_log_shares(np.tile(self._prior_shapes, len(blind)), starts, interval, rng))
+        shapes = np.add.reduceat(parameters[blind, :-1].ravel(), starts)[interval] * shares
+        parameters = parameters.copy()
+        parameters[blind] = self.parameters(shapes.reshape(len(blind), -1) / self._tau)
+        return parameters
 
     def _draw(self, shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         log_patterns = normalised(log_gamma_variates(shapes, rng))
@@ -115,12 +138,18 @@ class DirichletLikelihood:
 
     def _share_out(self, shapes: np.ndarray, rng: np.random.Generator) -> Arrays:
         """Within a merged interval, the segments' shares are Dirichlet with their own shapes."""
-        logs = np.maximum(log_gamma_variates(shapes, rng), _LOWEST_LOG_PART)
-        totals = np.add.reduceat(np.exp(logs), self._interval_start)
-        return {"log_shares": logs - np.log(totals)[self._interval]}
+        return {"log_shares": _log_shares(shapes, self._interval_start, self._interval, rng)}
 
     def _logs(self, shared: Arrays) -> Logs:
         return self._data.log_merged, self._runner_start, self._segment, shared["log_shares"]
+
+
+def _log_shares(
+    shapes: np.ndarray, starts: np.ndarray, interval: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Logs of Dirichlet draws that lie end to end."""
+    logs = np.maximum(log_gamma_variates(shapes, rng), _LOWEST_LOG_PART)
+    return logs - np.log(np.add.reduceat(np.exp(logs), starts))[interval]
 
 
 def _log_dirichlet(log_parts: np.ndarray, shapes: np.ndarray) -> np.ndarray:

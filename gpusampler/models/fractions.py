@@ -23,8 +23,9 @@ class Fractions:
 
     def __init__(self, times: np.ndarray, groups: np.ndarray, centre: np.ndarray) -> None:
         segments = np.arange(times.shape[1])
-        self.groups, self.centre = groups, centre
+        self.centre = centre
         seen, self.mats = distinct_rows(~np.isnan(times))
+        self.seen = seen
         # By set of mats: the first and last segment of the interval that holds each segment.
         last = np.minimum.accumulate(np.where(seen, segments, len(segments))[:, ::-1], axis=1)[:, ::-1]
         first = np.maximum.accumulate(np.where(np.roll(seen, 1, axis=1), segments, 0), axis=1)
@@ -57,10 +58,9 @@ class Fractions:
         scores = np.maximum(log_weights, LOWEST_SCORE)
         return Terms(*((BITS * part).astype(np.float32) for part in (coefficients, offsets, scores)))
 
-    def statistics(self, sums: np.ndarray) -> np.ndarray:
+    def statistics(self, sizes: np.ndarray, sums: np.ndarray) -> np.ndarray:
         """Each cluster's size and Σ log_merged, from a sweep's sums."""
-        sizes = sums[:, :, 0]
-        logs = sums[:, :, 1:].sum(axis=0) / FIXED_POINT @ self._from_features + sizes.T @ self._log_centres
+        logs = sums / FIXED_POINT @ self._from_features + sizes.T @ self._log_centres
         return np.column_stack([sizes.sum(axis=0), logs])
 
 

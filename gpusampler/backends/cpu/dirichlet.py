@@ -1,6 +1,7 @@
 """The Dirichlet sweep on the CPU; the twin of kernels/dirichlet.cu."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -49,13 +50,13 @@ class Kernels:
     def _sweep(self, terms: Terms, labels: np.ndarray, free: int, key: tuple[object, ...]) -> Assignment:
         padded, labels, log_totals = _padded(terms), labels.copy(), np.empty(len(self._layout[0]))
 
-        def work(first: int, stop: int) -> np.ndarray:
-            sums = np.zeros((*terms.offsets.shape, 1 + terms.coefficients.shape[1]), np.int64)
-            _assign(self._layout, padded, first, stop, free, *key, labels, sums, log_totals)
-            return sums
+        def work(first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+            totals = np.zeros(terms.offsets.shape, np.int32), np.zeros(terms.coefficients.shape, np.int64)
+            _assign(self._layout, padded, first, stop, free, *key, labels, *totals, log_totals)
+            return totals
 
-        sums, *others = run_split(work, len(log_totals))
-        return Assignment(labels, sum(others, sums), log_totals.sum())
+        sizes, sums = (reduce(np.add, parts) for parts in zip(*run_split(work, len(log_totals)), strict=True))
+        return Assignment(labels, sizes, sums, log_totals.sum())
 
 
 def _padded(terms: Terms) -> Padded:
@@ -140,6 +141,7 @@ def _assign(
     number: int,
     chain: int,
     labels: np.ndarray,
+    sizes: np.ndarray,
     sums: np.ndarray,
     log_totals: np.ndarray,
 ) -> None:
@@ -170,6 +172,6 @@ def _assign(
             if drawn < free and label < free:
                 labels[runner] = label = drawn
             log_totals[tile] += log_total[place]
-            sums[mat, label, 0] += 1
+            sizes[mat, label] += 1
             for axis in range(features.shape[1]):
-                sums[mat, label, axis + 1] += np.int64(features[tile, axis, place] * np.float32(FIXED_POINT))
+                sums[label, axis] += np.int64(features[tile, axis, place] * np.float32(FIXED_POINT))

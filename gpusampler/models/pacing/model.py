@@ -90,7 +90,7 @@ class PacingModel:
             ),
             self.describe,
             start_clusters=self.options.start_clusters or int(self._runners**0.5 / 2) + 1,
-            sweeps=8,
+            sweeps=min(round(self._runners**0.25 / 3) or 1, 6),
             moves=self.settings.sampler == "full",
             group_count=len(self.groups),
         )

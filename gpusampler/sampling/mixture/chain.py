@@ -49,10 +49,13 @@ class Chain:
         wider["log_top"][self.clusters :] = -np.inf
         return replace(self, labels=self.labels.copy(), **wider)
 
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Points with repeats, in order, chosen by nothing that a move changes."""
+        return _locate(self.interest, np.sort(rng.random(count)))
+
     def pick(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Up to `count` distinct points in random order, chosen by nothing that a move changes."""
-        edges = np.cumsum(self.interest, dtype=np.float64)
-        return rng.permutation(np.unique(np.searchsorted(edges, rng.random(count) * edges[-1])))
+        """Up to `count` distinct points in random order."""
+        return rng.permutation(np.unique(self.draw(count, rng)))
 
 
 def pack(chains: list[Chain]) -> Arrays:
@@ -82,6 +85,21 @@ def unpack(state: Arrays) -> list[Chain]:
 def _pad(values: np.ndarray, axis: int, extra: int) -> np.ndarray:
     shape = (*values.shape[:axis], extra, *values.shape[axis + 1 :])
     return np.concatenate([values, np.zeros(shape, values.dtype)], axis)
+
+
+@kernel
+def _locate(weights: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Where the running share of the weights reaches each of the sorted levels."""
+    whole = 0.0
+    for weight in weights:
+        whole += weight
+    places, place, passed = np.empty(len(levels), np.int64), 0, np.float64(weights[0])
+    for index, level in enumerate(levels):
+        while passed < level * whole and place < len(weights) - 1:
+            place += 1
+            passed += weights[place]
+        places[index] = place
+    return places
 
 
 @kernel

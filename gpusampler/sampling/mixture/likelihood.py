@@ -39,6 +39,7 @@ class SweepOutput:
     labels: np.ndarray
     statistics: np.ndarray  # equal to `statistics` of all points under the new `shared` and `labels`
     log_likelihood: float  # Σ log Σ weight × density
+    parameters: np.ndarray | None = None  # if the sweep changed any
 
 
 class Likelihood(Protocol):

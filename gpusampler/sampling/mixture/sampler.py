@@ -75,8 +75,8 @@ class MixtureSampler:
                 chain = self._tune(chain, tick.iteration)
             context = self.likelihood, self.groups, self.hierarchical, tick.rng
             chain, births = birth_and_death(chain, *context)
-            chains[index], splits, merges = split_and_merge(chain, *context)
-            changes[index] = births, splits, merges
+            chain, splits, merges = split_and_merge(chain, *context)
+            chains[index], changes[index] = chain, (births, splits, merges)
         for number in range(tick.iteration * self.sweeps, (tick.iteration + 1) * self.sweeps):
             chains = self._sweep([self._redraw_weights(chain, tick.rng) for chain in chains], tick, number)
         return pack(chains) | dict(zip(MOVE_VARIABLES, changes.T, strict=True))
@@ -97,7 +97,8 @@ class MixtureSampler:
         misfit[np.argsort(fits)] = 1 / (points + 1 + len(points) / 1000)
         now = (misfit / misfit.sum() + 1 / (sizes * chain.clusters)) / 2
         rate = min(0.5, 4 / max(iteration, 1))
-        return replace(chain, interest=((1 - rate) * chain.interest + rate * now).astype(np.float32))
+        interest = ((1 - rate) * chain.interest + rate * now).astype(np.float32)
+        return replace(chain, interest=interest)
 
     def _redraw_weights(self, chain: Chain, rng: np.random.Generator) -> tuple[Chain, int]:
         """New weights, with the clusters that take part in the next sweep first, and their number.
@@ -132,7 +133,8 @@ class MixtureSampler:
 
     def _refit(self, chain: Chain, swept: SweepOutput, rng: np.random.Generator) -> Chain:
         counts = count_labels(self.groups, swept.labels, *chain.counts.shape)
-        chain = replace(chain, counts=counts, **vars(swept)).occupied()
+        changed = {name: value for name, value in vars(swept).items() if value is not None}
+        chain = replace(chain, counts=counts, **changed).occupied()
         shared, parameters = self.likelihood.update(
             chain.shared, chain.parameters, chain.statistics, chain.labels, rng
         )
