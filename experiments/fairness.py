@@ -1,12 +1,11 @@
 """Is the default model fair, and does it predict better? Prints the tables of docs/grading.md.
 
-    python experiments/fairness.py DATA FITS
+    python experiments/fairness.py DATA OUTPUT
 
-DATA holds races/*.csv.gz and standards/marathon-age-factors.csv. Fits are kept in FITS and used again. The
+DATA holds races/ and the WMA tables as marathon-age-factors.csv. Fits are kept in OUTPUT and used again. The
 exit status is 1 if the default model fails a check.
 """
 
-import argparse
 import sys
 import warnings
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
+from study import AGE_FACTORS, NYC, Study, markdown, study_parser
 
 import gpusampler
 from gpusampler.analysis.finish.bands import choose_bands
@@ -24,7 +24,6 @@ from gpusampler.analysis.finish.published import read_standard
 from gpusampler.analysis.finish.scores import log_densities
 from gpusampler.data.output import format_time
 
-NYC = [f"nyc-{year}" for year in range(2006, 2012)]
 UNSEEN = ["nyc-2021", "berlin-2011", "boston-2011", "london-2015"]
 LEAST_RUNNERS = 1500
 ALLOWED = {1: (0.7, 1.4), 10: (9.0, 11.0), 50: (48.5, 51.5)}  # percent, or three standard errors if more
@@ -32,23 +31,17 @@ WOMEN_AT_FRONT = (25, 45)
 FASTEST_S = 7200
 
 
-class Study:
+class Checks(Study):
     def __init__(self, data: Path, folder: Path, draws: int | None) -> None:
-        self.data, self.folder, self.draws = data, folder, draws
+        super().__init__(data, folder, draws)
         self.failures: list[str] = []
-        folder.mkdir(parents=True, exist_ok=True)
 
-    def files(self, races: list[str]) -> list[Path]:
-        return [self.data / "races" / f"{race}.csv.gz" for race in races]
+    def new_york(self, model: str, holdout: float = 0.0) -> xr.DataTree:
+        name = f"nyc-{model}" + "-holdout" * bool(holdout)
+        return self.fit(name, self.files(NYC), model=model, holdout=holdout)
 
-    def fit(self, name: str, model: str, holdout: float = 0.0) -> xr.DataTree:
-        path = self.folder / f"{name}-{model}{'-holdout' if holdout else ''}.h5"
-        if not path.exists():
-            files = self.files(NYC) if name == "nyc" else sorted((self.data / "races").glob("*.csv.gz"))
-            gpusampler.fit(files, path, model=model, holdout=holdout, draws=self.draws, progress=True)
-        fit = gpusampler.open_fit(path)
-        self.require(bool(fit.attrs["converged"]), f"{path.name} has not converged")
-        return fit
+    def all_races(self) -> xr.DataTree:
+        return self.fit("all-fair", sorted(self.data.glob("races/*")))
 
     def require(self, holds: bool, failure: str) -> None:
         if not holds and failure not in self.failures:
@@ -95,20 +88,24 @@ def wma_grades(posterior: Posterior, factors: Path) -> pd.DataFrame:
 
 
 def show(title: str, table: pd.DataFrame) -> None:
-    lines = [list(table.columns), ["---"] * table.shape[1], *table.astype(str).to_numpy()]
-    print(f"\n### {title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
+    print(markdown(title, table), flush=True)
 
 
-def new_york(study: Study) -> None:
-    fair, addp = (Posterior(study.fit("nyc", model), "grade") for model in ("fair", "addp"))
-    wma = wma_grades(fair, study.data / "standards" / "marathon-age-factors.csv")
+def beside_others(study: Checks, holdout: float, title: str) -> tuple[Posterior, dict[str, pd.DataFrame]]:
+    """Judges and shows the groups of NYC, or their held-out runners, and gives each method's grades."""
+    fair, addp = (Posterior(study.new_york(model, holdout), "grade") for model in ("fair", "addp"))
+    wma = wma_grades(fair, *study.files([AGE_FACTORS]))
     grades = {"`fair`": own_grades(fair), "`addp`": own_grades(addp), "WMA 2010": wma}
-    everyone = np.ones(len(wma), bool)
-    shares = {name: large_groups(fair, each["percentile"], everyone) for name, each in grades.items()}
-    study.judge(shares["`fair`"], "NYC")
+    rows = fair.inputs["held_out"] == bool(holdout)
+    shares = {name: large_groups(fair, each["percentile"], rows) for name, each in grades.items()}
+    study.judge(shares["`fair`"], title)
     labels = shares["`fair`"][["sex", "band", "runners"]]
-    show("NYC 2006-2011", labels.assign(**{name: cells(each) for name, each in shares.items()}))
+    show(title, labels.assign(**{name: cells(each) for name, each in shares.items()}))
+    return fair, grades
 
+
+def new_york(study: Checks) -> None:
+    fair, grades = beside_others(study, 0.0, "NYC 2006-2011")
     women, rows = fair.kinds.sex == fair.sex_names.index("F"), []
     for name, each in grades.items():
         share = 100 * women[each["percentile"].nsmallest(len(each) // 1000).index].mean()
@@ -123,17 +120,9 @@ def new_york(study: Study) -> None:
     show(f"The very front (women are {women.mean():.1%} of the field)", pd.DataFrame(rows, columns=columns))
 
 
-def held_out(study: Study) -> None:
-    fits = {model: study.fit("nyc", model, 0.2) for model in ("fair", "addp", "h-addp")}
-    fair, addp = (Posterior(fits[model], "grade") for model in ("fair", "addp"))
-    wma = wma_grades(fair, study.data / "standards" / "marathon-age-factors.csv")
-    grades = {"`fair`": own_grades(fair), "`addp`": own_grades(addp), "WMA 2010": wma}
-    kept = fair.inputs["held_out"]
-    shares = {name: large_groups(fair, each["percentile"], kept) for name, each in grades.items()}
-    study.judge(shares["`fair`"], "NYC held out")
-    labels = shares["`fair`"][["sex", "band", "runners"]]
-    show("Held-out runners", labels.assign(**{name: cells(each) for name, each in shares.items()}))
-
+def held_out(study: Checks) -> None:
+    fits = {model: study.new_york(model, 0.2) for model in ("fair", "addp", "h-addp")}
+    kept = beside_others(study, 0.2, "Held-out runners")[0].inputs["held_out"]
     scores, rows = {model: log_densities(fit, None, {})["log_density"] for model, fit in fits.items()}, []
     for model, values in scores.items():
         lead = scores["fair"] - values
@@ -143,8 +132,8 @@ def held_out(study: Study) -> None:
     show(f"Held-out log density ({kept.sum():,} runners)", pd.DataFrame(rows, columns=columns))
 
 
-def every_course(study: Study) -> None:
-    posterior, rows = Posterior(study.fit("all", "fair"), "grade"), []
+def every_course(study: Checks) -> None:
+    posterior, rows = Posterior(study.all_races(), "grade"), []
     grades, course = own_grades(posterior), posterior.inputs["race_course"][posterior.inputs["race"]]
     for index, name in enumerate(posterior.course_names):
         shares = large_groups(posterior, grades["percentile"], course == index)
@@ -166,9 +155,9 @@ def every_course(study: Study) -> None:
     show("Each course, all races fitted together", pd.DataFrame(rows, columns=columns))
 
 
-def unseen_races(study: Study) -> None:
+def unseen_races(study: Checks) -> None:
     """The NYC fit grades other races, and the fit of all races says what it should have found."""
-    new_york, everything, rows = study.fit("nyc", "fair"), study.fit("all", "fair"), []
+    new_york, everything, rows = study.new_york("fair"), study.all_races(), []
     for race, file in zip(UNSEEN, study.files(UNSEEN), strict=True):
         with warnings.catch_warnings(action="ignore", category=FieldWarning):
             unseen, seen = (gpusampler.grade(fit, file) for fit in (new_york, everything))
@@ -184,17 +173,13 @@ def unseen_races(study: Study) -> None:
 
 def main() -> int:
     parts = {part.__name__: part for part in (new_york, held_out, every_course, unseen_races)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("fits", type=Path)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--draws", type=int, help="a quick trial, in place of running until converged")
-    arguments = parser.parse_args()
-    study = Study(arguments.data, arguments.fits, arguments.draws)
+    arguments = study_parser(__doc__, list(parts)).parse_args()
+    study = Checks(arguments.data, arguments.output, arguments.draws)
     for name in arguments.only:
         parts[name](study)
-    print("", *(study.failures or ["Every check holds."]), sep="\n")
-    return bool(study.failures)
+    failures = study.failures + [f"{name} has not converged" for name in study.unconverged()]
+    print(*(failures or ["Every check holds."]), sep="\n")
+    return bool(failures)
 
 
 if __name__ == "__main__":
