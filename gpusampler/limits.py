@@ -1,4 +1,4 @@
-"""The largest inputs accepted. Each is far above real use; past one, the work is refused before it starts."""
+"""Limits, each far above real use. Input past one is refused, and a run that grows past one is stopped."""
 
 from gpusampler.errors import InputError
 

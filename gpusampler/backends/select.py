@@ -13,6 +13,7 @@ class CpuBackend:
     """NumPy and Numba, which need no state."""
 
     name: str = "cpu"
+    most_processes: int = 16
 
 
 def select_backend(device: str = "auto") -> tuple[Backend, str]:

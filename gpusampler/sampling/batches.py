@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded for a thread limit to reach it)
 
+from gpusampler import limits
 from gpusampler.errors import SamplingError
 from gpusampler.sampling.convergence import superchain_size
 from gpusampler.sampling.interface import Arrays, Backend, Model, Role, Sampler, Tick
@@ -57,6 +58,7 @@ class Batch:
                 tick = Tick(self._settings.seed, self.chains, iteration, self._warmup)
                 state = sampler.step(state, tick) if iteration else self._share_starts(sampler.start(tick))
                 self._require_finite(state, iteration)
+                self._require_few_clusters(state, iteration)
                 if not tick.tuning:
                     record = sampler.record(state)
                     for name, variable in self._variables.items():
@@ -88,6 +90,13 @@ class Batch:
             # -inf is the log of a zero weight. A NaN makes the maximum NaN.
             if values.dtype.kind == "f" and values.size and not values.max() < np.inf:
                 raise SamplingError(f"{name} became non-finite in {self._name()} at iteration {iteration}")
+
+    def _require_few_clusters(self, state: Arrays, iteration: int) -> None:
+        if (clusters := int(np.max(state.get("clusters", 0)))) > limits.MAX_CLUSTERS:
+            raise SamplingError(
+                f"too many clusters: {self._name()} reached {clusters:,} at iteration {iteration}, and the "
+                f"limit is {limits.MAX_CLUSTERS:,}: start again with priors that favour fewer"
+            )
 
     def _name(self) -> str:
         first, last = self.chains[0], self.chains[-1]

@@ -55,6 +55,8 @@ class _Task:
 class Workers:
     """A cluster in the place of a back end. All workers use the device that the first one chooses."""
 
+    most_processes = 1  # on this machine
+
     def __init__(self, client: distributed.Client, device: str, controls: Controls) -> None:
         self._client, self._observer = client, controls.observer
         if not client.nthreads():

@@ -68,7 +68,7 @@ class Sampler(Protocol):
 
     The state is a flat dict of numeric arrays, tuning included. It is all that a checkpoint holds, so a
     step depends on its arguments alone. Arrays may change length from step to step, and hold no NaN or +inf.
-    One with a value for each chain has the chains on its first axis.
+    One with a value for each chain has the chains on its first axis. `clusters` counts the occupied ones.
     Batches run in threads, each with a sampler of its own.
     """
 
@@ -83,11 +83,15 @@ class Sampler(Protocol):
 
 
 class Backend(Protocol):
-    """Where kernels run."""
+    """Where kernels run. It is pickled for child processes."""
 
     @property
     def name(self) -> str:
         """Either "cpu" or "cuda"."""
+
+    @property
+    def most_processes(self) -> int:
+        """How many processes one run may spread over."""
 
 
 class Model(Protocol):

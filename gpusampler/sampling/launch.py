@@ -153,8 +153,8 @@ def _loop(
         return
     batches = [Batch(model, backend, settings, chains, warmup) for chains in batches_of(settings)]
     build = provider(settings.model).build
-    recipe = Recipe(build, inputs, settings, warmup, threads_each(threads, len(batches)))
-    children = Children(recipe, batches, threads if backend.name == "cpu" else 1)
+    recipe = Recipe(build, inputs, settings, backend, warmup, threads_each(threads, len(batches)))
+    children = Children(recipe, batches, threads)
     # The children end first, so that the loop does not wait for their legs.
     with closing(Loop(children.batches, threads)) as loop, closing(children):
         yield loop

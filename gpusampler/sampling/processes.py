@@ -20,15 +20,13 @@ from typing import IO, Any
 from threadpoolctl import threadpool_limits
 
 from gpusampler.backends.cpu.threads import kernel_threads
-from gpusampler.backends.select import CpuBackend
 from gpusampler.sampling.batches import Batch, Leg
-from gpusampler.sampling.interface import Arrays, Model
+from gpusampler.sampling.interface import Arrays, Backend, Model
 from gpusampler.settings import Settings
 
 SETTLING_ITERATIONS = 16  # these load or compile the kernels, which says nothing about the rest
 WATCH_SECONDS = 0.75
 BUSY_ENOUGH = 0.8  # the share of the allowed cores above which threads alone will do
-MOST_CHILDREN = 15
 MOST_INPUT_BYTES = 1 << 25  # each child has a copy; larger fits spend their time in kernels anyway
 
 _LOST = (OSError, EOFError, ValueError, pickle.PickleError)
@@ -41,6 +39,7 @@ class Recipe:
     build: Callable[[Arrays, Settings], Model]
     inputs: Arrays
     settings: Settings
+    backend: Backend
     warmup: int
     kernel_threads: int
 
@@ -52,7 +51,10 @@ class Children:
         self.batches = [_Lent(self, batch) for batch in batches]
         self._recipe, self._threads = recipe, threads
         small = sum(values.nbytes for values in recipe.inputs.values()) <= MOST_INPUT_BYTES
-        self._wanted = min(threads - 1, len(batches) - 1, MOST_CHILDREN) * small
+        # Two batches already take turns on a GPU, and kernels of different processes never run together.
+        overlapping = recipe.backend.name == "cuda" and len(batches) == 2
+        processes = min(threads, len(batches), recipe.backend.most_processes)
+        self._wanted = processes - 1 if small and not overlapping else 0
         self._lock = threading.Lock()
         self._first_iteration: int | None = None
         self._watch: tuple[float, float] | None = None
@@ -148,5 +150,5 @@ def serve() -> None:
         while True:
             chains, state, iterations = pickle.load(requests)
             if chains not in batches:
-                batches[chains] = Batch(model, CpuBackend(), recipe.settings, chains, recipe.warmup)
+                batches[chains] = Batch(model, recipe.backend, recipe.settings, chains, recipe.warmup)
             _send(replies, batches[chains].advance(state, iterations))

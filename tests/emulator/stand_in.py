@@ -21,8 +21,7 @@ GUARD = 1024
 POISON = 0xFF
 PROPERTIES = {
     "name": b"emulated GPU",
-    "totalGlobalMem": 2**30,
-    "multiProcessorCount": 2,
+    "totalGlobalMem": 2**30,  # too little for a second process
     "sharedMemPerBlockOptin": 64 * 1024,  # the least of any GPU that CUDA 12 and 13 share
 }
 DEFAULT_SHARED = 48 * 1024
@@ -82,6 +81,14 @@ def alloc(size):
 
 class Device(nullcontext):
     id = 0
+
+
+def device_properties(number):
+    return PROPERTIES
+
+
+def elapsed_milliseconds(start, end):
+    return 1000 * (end.seconds - start.seconds)
 
 
 class Event:
@@ -159,10 +166,10 @@ cuda = SimpleNamespace(
     Device=Device,
     Event=Event,
     Stream=Stream,
-    get_elapsed_time=lambda start, end: 1000 * (end.seconds - start.seconds),
+    get_elapsed_time=elapsed_milliseconds,
     driver=SimpleNamespace(CUDADriverError=CUDAError),
     alloc=alloc,
     alloc_pinned_memory=bytearray,
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
-    runtime=SimpleNamespace(getDeviceProperties=lambda device: PROPERTIES, CUDARuntimeError=CUDAError),
+    runtime=SimpleNamespace(getDeviceProperties=device_properties, CUDARuntimeError=CUDAError),
 )

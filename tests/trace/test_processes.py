@@ -1,10 +1,13 @@
 """Child processes take over legs, and change no draw."""
 
+import copy
+
 import psutil
 import pytest
 from runs import assert_same_draws, command, wait_until
 
 import gpusampler
+from gpusampler import fitting
 from gpusampler.data.simulate import simulate_results
 from gpusampler.errors import SamplingError
 from gpusampler.sampling import processes
@@ -31,9 +34,12 @@ def lent(monkeypatch):
     return answered
 
 
-def test_a_real_model_gives_the_same_draws_in_a_child(lent):
-    race = simulate_results(300)
-    options = {"model": "addp", "device": "cpu", "warmup": 12, "draws": 12, "chains_per_launch": 1}
+def test_a_real_model_gives_the_same_draws_in_a_child(lent, backend, monkeypatch):
+    roomy = copy.copy(backend)
+    vars(roomy)["most_processes"] = 2
+    monkeypatch.setattr(fitting, "select_backend", lambda device: (roomy, ""))
+    race = simulate_results(300).assign(age=40)
+    options = {"model": "addp", "chains": 3, "warmup": 8, "draws": 8, "chains_per_launch": 1}
     gpusampler.fit(race, "here.h5", threads=1, **options)
     assert not lent
     gpusampler.fit(race, "shared.h5", threads=2, **options)

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from make_trace_fixture import small_data
 from runs import assert_begins, assert_same_draws, draws_of, progress_of
 
 import gpusampler
-from gpusampler import fitting
+from gpusampler import fitting, limits
 from gpusampler.backends.select import select_backend
 from gpusampler.data.simulate import simulate_results
 from gpusampler.errors import SamplingError
+from gpusampler.models.catalog import PROVIDERS
 from gpusampler.sampling import loop, run
 from gpusampler.sampling.request import Request
 
@@ -137,16 +139,24 @@ def test_a_failed_step_stops_the_run_with_its_cause_and_is_never_a_draw(fit, opt
     assert_begins(draws_of("whole.h5"), draws_of("run.h5"))
 
 
+def test_a_chain_that_grows_past_the_limit_on_clusters_stops_the_run(cli, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CLUSTERS", 3)
+    simulate_results(2000).to_csv("race.csv")
+    status, _, errors = cli("fit race.csv --model addp --device cpu --prior alpha_shape=100 -o run.h5")
+    assert (status, progress_of("run.h5").status) == (3, "failed")
+    assert errors[-1].startswith("error: too many clusters: chains 0-3 reached")
+
+
 @pytest.fixture(scope="module")
 def race():
     return simulate_results(300)
 
 
-@pytest.mark.parametrize("model", ["addp", "fair"])
-def test_a_real_model_stopped_in_warm_up_gives_the_same_draws(race, model):
-    request = {"model": model, "warmup": 14, "chains": 2, "draws": 4}
-    gpusampler.fit(race, "whole.h5", device="cpu", threads=1, **request)
-    fit_until(9, race, "parts.h5", **request)
+@pytest.mark.parametrize("model", PROVIDERS.copy())
+def test_a_real_model_stopped_in_warm_up_gives_the_same_draws(model):
+    data, request = small_data(model), {"model": model, "warmup": 14, "chains": 2, "draws": 4}
+    gpusampler.fit(data, "whole.h5", device="cpu", threads=1, **request)
+    fit_until(9, data, "parts.h5", **request)
     gpusampler.resume("parts.h5", device="cpu", draws=2)
     gpusampler.resume("parts.h5", device="cpu", draws=4)
     assert_same_draws("parts.h5", "whole.h5")

@@ -11,7 +11,6 @@ A back end's work runs in the order of the calls, from any thread, and its array
 Only `download` waits, and it releases the GIL, so one batch's host work overlaps another's kernels.
 """
 
-import copy
 import math
 import operator
 import threading
@@ -31,6 +30,7 @@ Shape = int | tuple[int, ...]
 Layout = tuple[Shape, DTypeLike]
 
 _ALIGNMENT = 128  # a cache line, which also suits every vector type
+_BYTES_A_PROCESS = 4 << 30  # generous room for a context and its batches
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -108,24 +108,30 @@ class Kernel:
 
 
 class CudaBackend:
-    """The current CUDA device. `cupy` replaces the library, for tests on machines without a GPU."""
+    """A CUDA device, by default the current one. `cupy` replaces the library, for tests without a GPU."""
 
     name = "cuda"
 
-    def __init__(self, cupy: Any = None) -> None:
+    def __init__(self, cupy: Any = None, number: int | None = None) -> None:
+        self._stand_in = cupy
         self._cupy = cupy = cupy or import_module("cupy")
-        self._device = cupy.cuda.Device()
+        self._device = cupy.cuda.Device(number)
         self._lock = threading.RLock()
         self.counters = Counters()
         properties = cupy.cuda.runtime.getDeviceProperties(self._device.id)
         self.description = f"{properties['name'].decode()} ({properties['totalGlobalMem'] / 2**30:.0f} GB)"
-        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.most_processes: int = max(1, properties["totalGlobalMem"] // _BYTES_A_PROCESS)
         self.max_shared_bytes: int = properties["sharedMemPerBlockOptin"]
         self._open_stream()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process opens the same device afresh."""
+        return type(self), (self._stand_in, self._device.id)
+
     def with_own_stream(self) -> "CudaBackend":
         """The same device and counters, with a queue whose kernels can run beside those of the others."""
-        other = copy.copy(self)
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
         other._open_stream()
         return other
 
