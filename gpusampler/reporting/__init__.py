@@ -1,0 +1,1 @@
+"""The report: `findings` gathers a fit's tables, `figures` draws them and `sections` words them."""

@@ -1,0 +1,74 @@
+"""What a page is made of. All text here is plain: the template escapes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+_HALF_PAGE_LETTERS = 64
+
+
+class Cell(NamedTuple):
+    text: str
+    detail: str = ""  # in small print, as for an interval
+    flagged: bool = False
+
+
+class Fact(NamedTuple):
+    """A headline figure."""
+
+    name: str
+    value: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    figure: Figure
+    caption: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first cell of a row names it."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell | str]]
+    caption: str = ""
+    folded: bool = False  # shown only on request
+
+    @property
+    def wide(self) -> bool:
+        """Too wide for half of the page."""
+        widths = [
+            max(len(cell if isinstance(cell, str) else cell.text + cell.detail) for cell in column)
+            for column in zip(*self.rows, strict=True)
+        ]
+        return sum(widths) + 2 * len(widths) > _HALF_PAGE_LETTERS
+
+
+@dataclass(frozen=True)
+class Calculator:
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str  # in the menu
+    title: str
+    text: Sequence[str]
+    blocks: Sequence[Chart | Table | Calculator]
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Story:
+    """A fit's answer, for a reader who is no statistician."""
+
+    subject: str
+    headline: str
+    lead: str
+    facts: Sequence[Fact] = ()
+    sections: Sequence[Section] = field(default_factory=list)

@@ -1,0 +1,117 @@
+"""`report`: a fit as one self-contained page."""
+
+import base64
+import io
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+
+import matplotlib.style
+import xarray as xr
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from gpusampler.data.output import check_output, write_bytes
+from gpusampler.models.catalog import PROVIDERS
+from gpusampler.reporting.content import Story
+from gpusampler.reporting.findings.chains import ChainFindings
+from gpusampler.reporting.findings.finish import FinishFindings
+from gpusampler.reporting.findings.places import PlaceFindings
+from gpusampler.reporting.findings.splits import SplitFindings
+from gpusampler.reporting.sections import diagnostics, finish, places, splits
+from gpusampler.trace.reading import Fit, UnconvergedWarning, caveat, open_fit, require_model
+
+_SVG_SETTINGS = {
+    "svg.fonttype": "none",  # the browser draws the text, in any script
+    "svg.hashsalt": "gpusampler",  # the same fit gives the same bytes
+    "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
+}
+_NO_DRAWS = Story(
+    "Report", "The fit has no draws yet", "It has not finished its warm-up, so it has no results."
+)
+
+
+def report(
+    fit: Fit,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    race: str | None = None,
+    title: str | None = None,
+) -> str:
+    """The page's HTML, which is also written to `output` if that is given.
+
+    `race` is the fitted race or course that the page is about; by default, the course with most runners.
+    `title` stands above the headline, in place of that name.
+    """
+    check_output(output)
+    tree = open_fit(fit)
+    require_model(tree, tuple(PROVIDERS), "report")
+    with _own_settings():
+        chains, has_draws = ChainFindings(tree), tree["posterior"].sizes["draw"] > 0
+        story = _story(tree, race) if has_draws else _NO_DRAWS
+        checks = [diagnostics.convergence_section(chains)] if has_draws else []
+        html = (
+            _templates()
+            .get_template("page.html")
+            .render(
+                story=story,
+                title=title or story.subject,
+                alert=diagnostics.alert(chains),
+                checks=[*checks, diagnostics.data_section(chains)],
+                model=tree.attrs["model"],
+                version=version("gpusampler"),
+            )
+        )
+    if output is not None:
+        write_bytes([html.encode(errors="replace")], output)
+    if message := caveat(tree):
+        warnings.warn(message, UnconvergedWarning, stacklevel=2)
+    return html
+
+
+def _story(fit: xr.DataTree, race: str | None) -> Story:
+    family = PROVIDERS[fit.attrs["model"]]
+    if family == "finish":
+        return finish.story(FinishFindings(fit, race))
+    if family == "places":
+        return places.story(PlaceFindings(fit, race))
+    return splits.story(SplitFindings(fit, race))
+
+
+@contextmanager
+def _own_settings() -> Iterator[None]:
+    """Keeps the user's Matplotlib style off the page, and each table's own warning off the terminal."""
+    with matplotlib.style.context(["default", _SVG_SETTINGS]), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UnconvergedWarning)
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"image": _image, "prose": _prose, "kind": lambda block: type(block).__name__}
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return templates
+
+
+def _image(figure: Figure) -> str:
+    """As an image's address. An SVG that is shown as an image can run no script and load nothing."""
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
+def _prose(text: str) -> Markup:
+    """Escaped, with `gpusampler ...` commands set as code."""
+    parts = re.split(r"`(gpusampler [\w -]+)`", text)
+    return Markup().join(Markup("<code>{}</code>").format(x) if at % 2 else x for at, x in enumerate(parts))

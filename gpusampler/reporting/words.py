@@ -1,0 +1,41 @@
+"""Numbers and lists as the report words them."""
+
+from collections.abc import Iterable
+
+PEOPLE = {"M": "men", "F": "women", "X": "sex X"}
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def listed(items: Iterable[str]) -> str:
+    """Such as "a, b and c"."""
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+
+
+def number(value: float, digits: int = 0, signed: bool = False) -> str:
+    """With a true minus sign, and never "-0"."""
+    rounded = round(float(value), digits) + 0.0
+    return f"{rounded:{'+' * (signed and rounded != 0)},.{digits}f}".replace("-", "−")
+
+
+def duration_span(low: float, high: float) -> str:
+    """Such as "27 to 29 min"."""
+    first, last = duration(low), duration(high)
+    return f"{first.removesuffix(' ' + last.split()[1])} to {last}"
+
+
+def duration(minutes: float) -> str:
+    """A length of time to two or three figures, such as "26 min" or "45 s"."""
+    size = abs(minutes)
+    if size < 1:
+        return f"{number(60 * minutes)} s"
+    if size < 180:
+        return f"{number(minutes, 1 if size < 9.95 else 0)} min"
+    return f"{number(minutes / 60, 1 if size < 597 else 0)} h"
