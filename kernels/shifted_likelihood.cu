@@ -1,8 +1,8 @@
 // The shifted Gaussian log-likelihood with the assignments summed out, and its gradient if GRADIENT.
 //
 // compile with: KNOTS=0 PER_LANE=4 IN_SHARED=1 GRADIENT=0
-// compile with: KNOTS=14 PER_LANE=2 IN_SHARED=1 GRADIENT=1
-// compile with: KNOTS=14 PER_LANE=4 IN_SHARED=0 GRADIENT=1
+// compile with: KNOTS=9 PER_LANE=2 IN_SHARED=1 GRADIENT=1
+// compile with: KNOTS=9 PER_LANE=4 IN_SHARED=0 GRADIENT=1
 #include "shifted_tiles.cuh"
 
 constexpr int DERIVATIVES = GRADIENT ? COEFFICIENTS : 0;

@@ -1,7 +1,7 @@
 // Spreads the warped values onto grid[chain, row, point] with six-point Lagrange weights.
 // A thread takes one value, and blockIdx.y is the chain. `weights` may be null.
 //
-// compile with: KNOTS=14
+// compile with: KNOTS=9
 #include "reduce.cuh"
 #include "shifted_grid.cuh"
 #include "shifted_warp.cuh"

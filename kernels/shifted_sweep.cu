@@ -1,7 +1,8 @@
 // The assignment sweep of the shifted Gaussian likelihood: chances, draws and sufficient statistics in one pass.
 //
 // compile with: KNOTS=0 PER_LANE=4 IN_SHARED=1
-// compile with: KNOTS=14 PER_LANE=4 IN_SHARED=0
+// compile with: KNOTS=9 PER_LANE=4 IN_SHARED=1
+// compile with: KNOTS=9 PER_LANE=4 IN_SHARED=0
 #include "philox.cuh"
 #include "shifted_tiles.cuh"
 

@@ -80,7 +80,7 @@ def alloc(size):
 
 
 class Device(nullcontext):
-    id = 0
+    id, pci_bus_id = 0, "0000:01:00.0"
 
 
 def device_properties(number):

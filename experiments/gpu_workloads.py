@@ -1,0 +1,83 @@
+"""What gpu_check.py and kernel_report.py measure: the data, and a batch of chains in a settled state."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+from gpusampler.data.simulate import simulate_results
+from gpusampler.models.catalog import FINISH_MODELS, provider
+from gpusampler.sampling.interface import Arrays, Backend, Sampler, Tick
+from gpusampler.sampling.launch import build_model
+from gpusampler.settings import Settings
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.append(str(ROOT / "tests"))  # for the emulator and the compiler's driver
+
+SETTLED_CHAINS = 2
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--finish", nargs="+", help="finishing times (default: 250,000 simulated runners)")
+    parser.add_argument(
+        "--splits", nargs="+", help="results with splits (default: 160,000 simulated runners)"
+    )
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the simulated runners")
+    parser.add_argument("--chains", type=int, default=64, help="in the measurements of one iteration")
+
+
+def data_for(model: str, options: argparse.Namespace) -> list[str] | pd.DataFrame:
+    if model in FINISH_MODELS:
+        return options.finish or _simulated(round(250_000 * options.scale), False)
+    return options.splits or _simulated(round(160_000 * options.scale), True)
+
+
+@cache
+def _simulated(runners: int, splits: bool) -> pd.DataFrame:
+    return simulate_results(runners, races=6, splits=splits)
+
+
+class Iterations:
+    """A batch of chains past its warm-up. Two are warmed up, for at most `seconds`, and then copied.
+
+    Only finishing-time models move a batch's chains together on the host, so the others keep the two.
+    """
+
+    def __init__(
+        self, name: str, options: argparse.Namespace, warming: Backend, backend: Backend, seconds: float
+    ) -> None:
+        chains = options.chains if name in FINISH_MODELS else SETTLED_CHAINS
+        settings = Settings(model=name, chains=chains, chains_per_launch=chains)
+        prepared = provider(name).prepare(data_for(name, options), settings, {})
+        model = build_model(prepared.inputs, settings)
+        self.runners, self.chains, self.warmup = prepared.reading["used"], range(chains), model.warmup
+        sampler, few = model.sampler(warming), range(SETTLED_CHAINS)
+        state = sampler.start(Tick(0, few, 0, self.warmup))
+        self.warmed, deadline = 0, time.monotonic() + seconds
+        while self.warmed < self.warmup and time.monotonic() < deadline:
+            self.warmed += 1
+            state = sampler.step(state, Tick(0, few, self.warmed, self.warmup))
+        source = np.arange(chains) % SETTLED_CHAINS
+        self.state: Arrays = {
+            name: x[source] if np.shape(x)[:1] == (SETTLED_CHAINS,) else x for name, x in state.items()
+        }
+        self.sampler: Sampler = model.sampler(backend)
+        self.iteration = self.warmup
+
+    def advance(self) -> None:
+        self.iteration += 1
+        self.state = self.sampler.step(self.state, Tick(0, self.chains, self.iteration, self.warmup))
+        self.sampler.record(self.state)
+
+
+def around(owner: type, method: str, wrapper: Callable[..., Any]) -> Any:
+    """A context in which the method calls `wrapper(original, self, ...)`."""
+    original = getattr(owner, method)
+    return mock.patch.object(owner, method, lambda *given, **named: wrapper(original, *given, **named))
