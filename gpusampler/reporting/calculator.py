@@ -13,21 +13,20 @@ from gpusampler.analysis.grading import grade_grid
 from gpusampler.backends.cpu.threads import available_threads
 from gpusampler.reporting.findings.finish import FinishFindings
 
+LATEST_YEARS = 6
 _PERCENTILE_STEPS = 600
 _TENTHS = 10
 
 
 def calculator_data(found: FinishFindings) -> dict[str, Any]:
-    """For the page's race or course, and for each year of a course that the model tells apart."""
+    """For the page's race or course, and for a course's latest years if the model tells them apart."""
     posterior, names = found.posterior, [found.races.name]
     if found.by_race and len(found.races.indices) > 1:
-        names += [posterior.race_names[race] for race in found.races.indices]
+        names += [posterior.race_names[race] for race in found.races.indices[::-1][:LATEST_YEARS]]
     with ThreadPoolExecutor(available_threads()) as pool:
         fields = list(pool.map(lambda name: _field(found, name), names))
     if len(names) > 1:
         fields[0]["name"] += ", all years"
-    elif not found.by_race and len(posterior.race_names) > 1:
-        fields[0]["name"] = "all races"
     return {
         "fields": fields,
         "sexes": [found.heading(sex) for sex in posterior.sex_names],

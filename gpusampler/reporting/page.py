@@ -113,5 +113,5 @@ def _image(figure: Figure) -> str:
 
 def _prose(text: str) -> Markup:
     """Escaped, with `gpusampler ...` commands set as code."""
-    parts = re.split(r"`(gpusampler [\w -]+)`", text)
+    parts = re.split(r"`(gpusampler [\w .-]+)`", text)
     return Markup().join(Markup("<code>{}</code>").format(x) if at % 2 else x for at, x in enumerate(parts))

@@ -16,7 +16,7 @@ def listed(items: Iterable[str]) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def number(value: float, digits: int = 0, signed: bool = False) -> str:

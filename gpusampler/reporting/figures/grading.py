@@ -8,9 +8,10 @@ from matplotlib.figure import Figure
 
 from gpusampler.analysis.finish.fairness import TOPS
 from gpusampler.errors import InputError
-from gpusampler.reporting.figures.sexes import MARKERS, age_axis, age_title, by_sex, name_of, sex_keys
+from gpusampler.reporting.figures.sexes import age_axis, age_title, by_sex, name_of, sex_keys
 from gpusampler.reporting.figures.style import (
     FAINT,
+    MARKERS,
     MUTED,
     key,
     label,
@@ -43,7 +44,7 @@ def standard_times(fit: Source, standard: str | None = None, *, race: str | None
         time_axis(axes.xaxis)
         axes.set_xlabel("Qualifying time (h:mm:ss)")
         return figure
-    figure, (axes,) = new_figure(title, found.converged, 4.3)
+    figure, (axes,) = new_figure(title, found.converged, 4.2)
     keys = sex_keys(found, equal) if found.sex_axis else {}
     for _, rows, colour in by_sex(found, equal):
         axes.plot(*_steps(found, rows, "time_s"), color=colour, linewidth=2.2)
@@ -66,7 +67,7 @@ def standard_shares(
     found = FinishFindings.of(fit, race)
     if not (names := standards or found.published):
         raise InputError("no published standard suits this fit: name one, or a file of your own")
-    height = max(3, 1.15 + 1.05 * len(names))
+    height = max(3, 1.2 + 1.0 * len(names))
     title = "Share of runners that each standard admits"
     figure, panels = new_figure(title, found.converged, height, len(names), sharex=True)
     for name, axes in zip(names, panels, strict=True):
@@ -91,8 +92,8 @@ def fairness(fit: Source, *, race: str | None = None) -> Figure:
     table = table[table["runners"] >= min(_FEWEST_RUNNERS, table["runners"].max())]
     series = list(by_sex(found, table))
     bands = sorted(table["band"].unique(), key=found.band_order)
-    height = max(2.6, 1.6 + len(bands) * (0.1 + 0.12 * len(series)))
-    title = "Share of each group that is graded into the top"
+    height = max(2.6, 1.7 + len(bands) * (0.1 + 0.12 * len(series)))
+    title = "Share of each group graded into the top"
     figure, panels = new_figure(title, found.converged, height, 1, len(TOPS), sharey=True)
     keys = {}
     for index, (sex, rows, colour) in enumerate(series):

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Ellipse, Patch
+from matplotlib.lines import Line2D
+from matplotlib.patches import Ellipse
 
 from gpusampler.data.geodesy import to_plane
 from gpusampler.errors import InputError
@@ -23,7 +24,7 @@ from gpusampler.reporting.findings.base import Source
 from gpusampler.reporting.findings.places import PlaceFindings
 
 _NUMBERED = 20
-_LABEL_ROOM = 0.045  # of the map's width
+_LABEL_ROOM = 0.07  # of the map's width
 _CLOSEUPS = 4
 _LEAST_SPAN_M = 120
 _MOST_VECTOR_POINTS = 1500
@@ -32,7 +33,7 @@ _MOST_VECTOR_POINTS = 1500
 def place_map(fit: Source) -> Figure:
     """Every stay point, and the places with their 95% ellipses. North is up."""
     found = PlaceFindings.of(fit)
-    figure, (axes,) = new_figure("All places", found.converged, 5.2)
+    figure, (axes,) = new_figure("All places", found.converged, 4.8)
     plane, places = found.points[["east_m", "north_m"]].to_numpy(), found.places
     span = max(
         1.25 * np.ptp(plane, axis=0).max(), _LEAST_SPAN_M, 3 * places["major_m"].to_numpy().max(initial=0)
@@ -40,17 +41,19 @@ def place_map(fit: Source) -> Figure:
     _draw(axes, found.points, places, (plane.min(axis=0) + plane.max(axis=0)) / 2, span)
     centres = places[["east_m", "north_m"]].to_numpy()
     areas = 40 + 500 * places["minutes"] / places["minutes"].max()
-    axes.scatter(*centres.T, areas, "none", edgecolors=PALETTE[1], linewidths=1.2, zorder=3)
-    numbered: list[np.ndarray] = []
-    for place, centre, area in zip(places["place"][:_NUMBERED], centres, areas, strict=False):
-        if all(np.hypot(*(centre - other)) > _LABEL_ROOM * span for other in numbered):
-            numbered.append(centre)
-            offset = (0.36 * np.sqrt(area) + 1,) * 2
-            axes.annotate(
-                place, centre, offset, textcoords="offset points", size=10, weight="bold", color=INK
-            )
-    ring = key(PALETTE[1], marker="o", markersize=9, markerfacecolor="none")
-    legend(figure, _point_keys() | {"Place, sized by time": ring})
+    axes.scatter(*centres.T, areas, PALETTE[1], alpha=0.3, linewidths=0)
+    leaders: dict[int, list[int]] = {}  # places too near to label apart share the most used one's label
+    for index, centre in enumerate(centres[:_NUMBERED]):
+        near = (other for other in leaders if np.hypot(*(centre - centres[other])) < _LABEL_ROOM * span)
+        leaders.setdefault(next(near, index), []).append(index + 1)
+    for index, numbers in leaders.items():
+        text = ", ".join(map(str, numbers[:3])) + "…" * (len(numbers) > 3)
+        offset = (0, 0.5 * np.sqrt(areas.iloc[index]) + 2)
+        axes.annotate(
+            text, centres[index], offset, textcoords="offset points", ha="center", weight="bold", color=INK
+        )
+    disc = key(PALETTE[1], marker="o", markersize=9, alpha=0.3, markeredgewidth=0)
+    legend(figure, _point_keys() | {"Place, sized by time": disc})
     return figure
 
 
@@ -63,7 +66,7 @@ def place_closeups(fit: Source) -> Figure:
     side = 1 if len(places) == 1 else 2
     rows = -(-len(places) // side)
     figure, panels = new_figure(
-        "The most used places, close up", found.converged, 0.8 + 4.4 * rows / side, rows, side
+        "The most used places, close up", found.converged, 0.6 + 4.2 * rows / side, rows, side
     )
     for place, axes in zip(places.itertuples(), panels, strict=False):
         origin = np.array([place.lat, place.lon])
@@ -72,7 +75,9 @@ def place_closeups(fit: Source) -> Figure:
         panel_title(axes, f"Place {place.place}")
     for axes in panels[len(places) :]:
         axes.remove()
-    legend(figure, _point_keys() | {"95% ellipse": Patch(facecolor="none", edgecolor=PALETTE[1])})
+    legend(
+        figure, _point_keys() | {"95% ellipse": key(PALETTE[1], marker="o", markersize=9, fillstyle="none")}
+    )
     return figure
 
 
@@ -112,11 +117,11 @@ def _scale_bar(axes: Axes, span: float) -> None:
     metres = lengths[lengths <= 0.3 * span][-1]
     bar = {"color": INK, "transform": axes.transAxes}
     axes.plot([0.04, 0.04 + metres / span], [0.04, 0.04], linewidth=2.5, solid_capstyle="butt", **bar)
-    axes.text(0.04, 0.06, f"{metres:g} m" if metres < 1000 else f"{metres / 1000:g} km", size=SMALL, **bar)
+    axes.text(0.04, 0.07, f"{metres:g} m" if metres < 1000 else f"{metres / 1000:g} km", size=SMALL, **bar)
     axes.text(0.96, 0.04, "N ↑", ha="right", size=SMALL, **bar)
 
 
-def _point_keys() -> dict:
+def _point_keys() -> dict[str, Line2D]:
     return {
         "Stay at a place": key(PALETTE[0], marker="o", markersize=4),
         "Other stay": key(MUTED, marker="x", markersize=4),

@@ -1,5 +1,7 @@
 """Pacing patterns and forecasts."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -9,6 +11,7 @@ from matplotlib.patches import Patch
 
 from gpusampler.reporting.figures.style import (
     INK,
+    MARKERS,
     MUTED,
     PALETTE,
     RULE,
@@ -24,19 +27,22 @@ from gpusampler.reporting.figures.style import (
 from gpusampler.reporting.findings.base import Source
 from gpusampler.reporting.findings.splits import SplitFindings
 
-_LABELLED_SHARE = 0.085
+_LABELLED_SHARE = 0.1
 
 
 def pacing_patterns(fit: Source, *, race: str | None = None) -> Figure:
     """Each main pattern's speed along the course, for runners who all finish in the median time."""
     found = SplitFindings.of(fit, race)
     figure, (axes,) = new_figure("Speed along the course, by pattern", found.converged, 4.3)
-    colours = _colours(found)
-    for pattern, rows in found.patterns.groupby("pattern"):
-        axes.plot(_middles(rows), rows["speed_kmh"], "o-", color=colours[pattern], linewidth=2, markersize=3)
+    keys = {}
+    for (pattern, colour), marker in zip(_colours(found).items(), cycle(MARKERS)):
+        rows = found.patterns[found.patterns["pattern"] == pattern]
+        look = {"marker": marker, "markersize": 4, "linewidth": 1.8}
+        axes.plot(_middles(rows), rows["speed_kmh"], color=colour, **look)
+        keys[found.pattern_names[pattern]] = key(colour, **look)
     _distance_axis(axes, found)
     axes.set_ylabel("Speed (km/h)")
-    legend(figure, {found.pattern_names[pattern]: key(colour) for pattern, colour in colours.items()})
+    legend(figure, keys)
     return figure
 
 
@@ -85,7 +91,7 @@ def forecast_fan(fit: Source) -> Figure:
     found = SplitFindings.of(fit)
     runners = list(found.fan.groupby("runner", sort=False))
     figure, panels = new_figure(
-        "The forecast narrows as the race goes on", found.converged, 5.2, 3, sharex=True
+        "The forecast narrows as the race goes on", found.converged, 4.9, 3, sharex=True
     )
     for (runner, rows), axes in zip(runners, panels, strict=True):
         finish = rows["finish_s"].iloc[0]
@@ -108,7 +114,7 @@ def forecast_fan(fit: Source) -> Figure:
 def _colours(found: SplitFindings) -> dict[object, np.ndarray]:
     """From dark to light, so that the patterns' order survives any colour blindness."""
     names = found.pattern_names
-    return dict(zip(names, colormaps["viridis"](np.linspace(0.02, 0.9, len(names))), strict=True))
+    return dict(zip(names, colormaps["viridis"](np.linspace(0.02, 0.86, len(names))), strict=True))
 
 
 def _middles(segments: pd.DataFrame) -> pd.Series:

@@ -10,8 +10,6 @@ from matplotlib.ticker import MaxNLocator
 from gpusampler.reporting.figures.style import PALETTE, key, label
 from gpusampler.reporting.findings.finish import FinishFindings
 
-MARKERS = "osD^vP"
-
 
 def colour_of(found: FinishFindings, sex: str) -> str:
     order = list("MFX") if found.sex_axis == "sex" else found.sexes

@@ -16,8 +16,9 @@ from matplotlib.transforms import ScaledTranslation
 
 from gpusampler.data.output import format_time
 
-WIDTH = 4.8  # inches: half a desktop page, and still legible across a phone
+WIDTH = 4.4  # inches: half a desktop page, and still legible across a phone
 INK, MUTED, RULE, FAINT, ALARM = "#1c2733", "#5b6773", "#b4bcc4", "#e6e9ec", "#a3261a"
+MARKERS = "osD^vP"
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 SMALL = 9.5  # points
@@ -25,16 +26,16 @@ SMALL = 9.5  # points
 _TIME_STEPS_S = np.array(
     [1, 2, 5, 10, 15, 30, *(60 * np.array([1, 2, 5, 10, 15, 30, 60, 120, 240, 720, 1440]))]
 )
-_LEGEND_LETTERS, _KEY_LETTERS = 74, 6
-_TITLE_LINE = 0.23  # inches
+_LEGEND_LETTERS, _KEY_LETTERS = 70, 6
+_TITLE_LINE = 0.22  # inches
 
 
 def new_figure(
-    title: str, converged: bool, height: float = 3.7, rows: int = 1, columns: int = 1, **layout: Any
+    title: str, converged: bool, height: float = 3.5, rows: int = 1, columns: int = 1, **layout: Any
 ) -> tuple[Figure, list[Axes]]:
     figure = Figure((WIDTH, height), layout="constrained", facecolor="white")
     figure.suptitle(
-        textwrap.fill(title, 50), x=0.008, ha="left", size=12, weight="bold", color=INK, linespacing=1.4
+        textwrap.fill(title, 48), x=0.008, ha="left", size=11.5, weight="bold", color=INK, linespacing=1.4
     )
     if not converged:
         figure.supxlabel("Not converged: this may be wrong", x=0.99, ha="right", size=SMALL, color=ALARM)

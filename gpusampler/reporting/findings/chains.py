@@ -26,12 +26,12 @@ class ChainFindings(Findings):
         return self.summary.loc[by_variable.idxmax()].assign(entries=by_variable.size().to_numpy())
 
     def draws(self, quantities: Sequence[str] | None = None) -> dict[str, np.ndarray]:
-        """(chains, draws) of each quantity. By default those are the worst, judged ones first."""
+        """(chains, draws) of each quantity. By default, the worst that convergence waits for."""
         if self.summary.empty:
             raise InputError("the fit has no draws yet, as it is still in warm-up: let it run, or resume it")
         if quantities is None:
-            worst = self.worst.assign(shown=self.worst["role"] == "shown")
-            quantities = worst.sort_values(["shown", "r_hat"], ascending=[True, False]).index[:_PLOTTED]
+            worst = self.worst[self.worst["role"] != "shown"]
+            quantities = worst.sort_values("r_hat", ascending=False, kind="stable").index[:_PLOTTED]
         return {quantity: self._draws_of(quantity) for quantity in quantities}
 
     def _draws_of(self, quantity: str) -> np.ndarray:

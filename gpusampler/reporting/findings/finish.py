@@ -40,6 +40,8 @@ class FinishFindings(Findings):
         self.reference = posterior.describe(posterior.reference)
         self.reference_sex = posterior.sex_names[posterior.model.reference_sex]
         self.by_race = posterior.model.form.weights == "race"
+        pooled = not self.by_race and len(posterior.race_names) > 1
+        self.field = "the fitted races" if pooled else self.races.name  # what a percentile is relative to
         sizes = np.bincount(self.runners.sex, minlength=len(posterior.sex_names))
         order = np.arange(len(sizes)) if self.sex_axis == "sex" else np.argsort(-sizes, kind="stable")
         self.sexes = [posterior.sex_names[sex] for sex in order if sizes[sex]]

@@ -15,7 +15,7 @@ from gpusampler.trace.reading import account_of, inputs_of, settings_of
 
 _REASONS = {
     "running": "It was still running, or had been killed, when this page was made.",
-    "finished": "It made the draws that were asked for, and they were too few.",
+    "finished": "It stopped at the number of draws that was asked for.",
     "interrupted": "It was interrupted.",
     "out of budget": "It ran out of time or draws.",
     "failed": "It stopped with an error.",
@@ -27,7 +27,7 @@ def alert(found: ChainFindings) -> str | None:
     if found.converged:
         return None
     status = found.fit.attrs["status"]
-    command = "gpusampler resume" + " --until-converged" * (status == "finished")
+    command = "gpusampler resume FIT.h5" + " --until-converged" * (status == "finished")
     return f"{_REASONS[status]} `{command}` continues it; then make this page again."
 
 
@@ -59,7 +59,9 @@ def convergence_section(found: ChainFindings) -> Section:
         )
     header = ["Quantity", "Mean", "SD", "Bulk ESS", "R-hat"]
     blocks: list[Chart | Table] = [
-        Chart(figures.traces(found), "The quantities with the highest R-hat. The chains should overlap."),
+        Chart(
+            figures.traces(found), "The judged quantities with the highest R-hat. The chains should overlap."
+        ),
         Chart(figures.ranks(found), "Chains that agree stay near the dashed line."),
         Table("Each variable's entry with the highest R-hat", header, rows),
     ]

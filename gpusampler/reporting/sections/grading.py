@@ -9,13 +9,14 @@ from gpusampler.reporting.content import Calculator, Cell, Chart, Section, Table
 from gpusampler.reporting.findings.finish import FinishFindings
 from gpusampler.reporting.words import capital, counted, listed
 
+_LARGE_GROUP = 1000
 _TELLING_RUNNERS = 0.01  # a smaller share of the field is too few to be named as a standard's extreme
 
 
 def calculator_section(found: FinishFindings) -> Section:
     text = [
-        "A percentile is the share of comparable runners who finish ahead, so low is fast. The graded time "
-        f"is what {found.reference} run at that percentile, which puts everyone on one scale."
+        f"A percentile is the share of comparable runners in {found.field} who finish ahead, so low is fast. "
+        f"The graded time is what {found.reference} run at that percentile, which puts all on one scale."
     ]
     return Section("Calculator", "Grade a result", text, [Calculator(calculator_data(found))])
 
@@ -36,7 +37,7 @@ def standards_section(found: FinishFindings) -> Section:
         return Section("Standards", "Entry standards", text, [times, table])
 
     published = found.standard(standard)
-    given = published.set_index(["sex", "band"])["time"]
+    given = "published " + published.set_index(["sex", "band"])["time"]
     cells = [Cell(row.time, given.get((row.sex, row.band), "")) for row in equal.itertuples()]
     blocks: list[Chart | Table] = [
         Chart(
@@ -46,16 +47,14 @@ def standards_section(found: FinishFindings) -> Section:
         Chart(
             figures.standard_shares(found), "An even-handed standard would be flat. Bands are 90% intervals."
         ),
-        _by_band(
-            found, f"Equally hard times, beside {standard}", equal, cells, f"{standard} is in small print."
-        ),
+        _by_band(found, f"Equally hard times, beside {standard}", equal, cells, ""),
     ]
     for name in found.published:
         rows = found.standard(name)
         cells = [Cell(row.time, f"admits {row.share:.1%}") for row in rows.itertuples()]
         blocks.append(_by_band(found, f"What {name} admits", rows, cells, "", folded=True))
     notes = [
-        f"Shares are of those who finished {found.races.name}, and not of any race's applicants. "
+        f"Shares are of those who finished {found.field}, and not of any race's applicants. "
         "Published times come from secondary sources, so check them with the organiser."
     ]
     return Section("Standards", "Entry standards", [f"{_extremes(found, standard)} {text[0]}"], blocks, notes)
@@ -64,11 +63,13 @@ def standards_section(found: FinishFindings) -> Section:
 def fairness_section(found: FinishFindings) -> Section:
     table = found.fairness
     off = departing(table)
-    verdict = "No group is further from that than chance and a small misfit explain."
+    large = table[table["runners"] >= min(_LARGE_GROUP, table["runners"].median())]["top_10"]
+    spread = f"Here the larger groups have from {large.min():.1f}% to {large.max():.1f}% in the top tenth."
+    verdict = "No single group is surely more than a few points off."
     if len(off):
         names = [_group(found, row) for _, row in off[:4].iterrows()]
         names += [counted(len(off) - 4, "other group")] * (len(off) > 4)
-        verdict = f"Not every group is close to that: read the grades of {listed(names)} with care."
+        verdict = f"Some are surely off, so read the grades of {listed(names)} with care."
     held_out = table["sample"].iloc[0] == "held out"
     sample = "the runners that the fit never saw" if held_out else "the runners that were fitted"
     rows = [
@@ -85,7 +86,7 @@ def fairness_section(found: FinishFindings) -> Section:
         Chart(figures.fairness(found), caption),
         Table("Share graded into the top", header, rows, f"Of {sample}."),
     ]
-    text = [f"A fair grading puts 1% of every group in the top 1%, 10% in the top 10%, and so on. {verdict}"]
+    text = [f"A fair grading puts a tenth of every group in the top tenth, and so on. {spread} {verdict}"]
     return Section("Fairness", "Is the grading fair?", text, blocks)
 
 

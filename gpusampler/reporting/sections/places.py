@@ -34,7 +34,9 @@ def story(found: PlaceFindings) -> Story:
             ]
             for place in places.itertuples()
         ]
-        blocks.append(Chart(figures.place_closeups(found), "An ellipse holds 95% of a place's positions."))
+        blocks.append(
+            Chart(figures.place_closeups(found), "An ellipse holds 95% of a place, allowing for GPS error.")
+        )
         blocks.append(Table("Places, most used first", _HEADER, rows[:_LISTED]))
         if rest := rows[_LISTED:]:
             blocks.append(Table(f"The other {counted(len(rest), 'place')}", _HEADER, rest, folded=True))

@@ -39,7 +39,7 @@ def story(found: SplitFindings) -> Story:
             Fact("Hardest segment", hardest["segment"], f"costs {duration(hardest['extra_s'] / 60)}")
         )
     headline = (
-        f"{fading:.0%} of runners fade in the second half" if fading else "Runners hold their pace here"
+        f"About {fading:.0%} of runners fade in the second half" if fading else "Runners hold their pace here"
     )
     lead = f"The field has {counted(len(patterns), 'main pacing pattern')}. {forecast}"
     return Story(
