@@ -18,6 +18,7 @@ from gpusampler.sampling.mixture.chain import Chain
 from gpusampler.sampling.mixture.sampler import MOVE_VARIABLES, MixtureSampler
 from gpusampler.settings import Settings
 
+SWEEPS = 3  # an iteration, which then cost about as much as its other moves and its record
 SNAPSHOT_EVERY = 20
 LEVELS = {"low": 0.05, "median": 0.5, "high": 0.95}
 PROBE_STAGES = {"quarter": 0.25, "half": 0.5, "three quarters": 0.75}
@@ -90,7 +91,7 @@ class PacingModel:
             ),
             self.describe,
             start_clusters=self.options.start_clusters or int(self._runners**0.5 / 2) + 1,
-            sweeps=min(round(self._runners**0.25 / 3) or 1, 6),
+            sweeps=SWEEPS,
             moves=self.settings.sampler == "full",
             group_count=len(self.groups),
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpusampler.models.weights import HierarchicalDirichletProcess, WeightPrior, Weights
+from gpusampler.sampling.batches import stack_padded
 from gpusampler.sampling.interface import Arrays, Role, Tick, Variable
 from gpusampler.sampling.mixture.birth import birth_and_death
 from gpusampler.sampling.mixture.chain import Chain, count_labels, pack, unpack
@@ -34,6 +35,8 @@ class MixtureSampler:
     sweeps: int = 1  # an iteration
     moves: bool = True  # False leaves plain blocked Gibbs
     group_count: int = 1  # at least; groups may be empty
+    # A likelihood's own move with the groups' weights summed out. It takes the place of births and deaths.
+    before_sweep: Callable[[Chain, np.random.Generator], Chain] | None = None
 
     @property
     def hierarchical(self) -> bool:
@@ -74,16 +77,18 @@ class MixtureSampler:
             if tick.tuning:
                 chain = self._tune(chain, tick.iteration)
             context = self.likelihood, self.groups, self.hierarchical, tick.rng
-            chain, births = birth_and_death(chain, *context)
+            chain, births = (chain, 0) if self.before_sweep else birth_and_death(chain, *context)
             chain, splits, merges = split_and_merge(chain, *context)
             chains[index], changes[index] = chain, (births, splits, merges)
         for number in range(tick.iteration * self.sweeps, (tick.iteration + 1) * self.sweeps):
+            if self.before_sweep and self.moves:
+                chains = [self.before_sweep(chain, tick.rng) for chain in chains]
             chains = self._sweep([self._redraw_weights(chain, tick.rng) for chain in chains], tick, number)
         return pack(chains) | dict(zip(MOVE_VARIABLES, changes.T, strict=True))
 
     def record(self, state: Arrays) -> Arrays:
         described = [self.describe(chain) for chain in unpack(state)]
-        values = {name: _stack([np.asarray(each[name]) for each in described]) for name in described[0]}
+        values = {name: stack_padded([np.asarray(each[name]) for each in described]) for name in described[0]}
         return values | {name: state[name] for name in MOVE_VARIABLES}
 
     def _tune(self, chain: Chain, iteration: int) -> Chain:
@@ -139,12 +144,3 @@ class MixtureSampler:
             chain.shared, chain.parameters, chain.statistics, chain.labels, rng
         )
         return replace(chain, shared=shared, parameters=parameters)
-
-
-def _stack(values: list[np.ndarray]) -> np.ndarray:
-    """Chains' values, padded with NaN where their numbers of clusters differ."""
-    shape = np.max([value.shape for value in values], axis=0).astype(int)
-    stacked = np.full((len(values), *shape), np.nan)
-    for row, value in enumerate(values):
-        stacked[(row, *map(slice, value.shape))] = value
-    return stacked
