@@ -19,6 +19,7 @@ BAD_INPUT = 2
 UNFINISHED = 3
 _KEYBOARD_INTERRUPT = 130  # what Typer makes of Ctrl-C
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_FIRST_IN_HELP = ("demo", "check", "fit", "resume", "summary", "report", "table", "grade", "standards")
 
 app = typer.Typer(
     add_completion=False,
@@ -57,10 +58,16 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     note(f"warning: {message}")
 
 
+def _place_in_help(command: typer.models.CommandInfo) -> int:
+    name = command.name or getattr(command.callback, "__name__", "")
+    return _FIRST_IN_HELP.index(name) if name in _FIRST_IN_HELP else len(_FIRST_IN_HELP)
+
+
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run one command line and return its exit status."""
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         import_module(f"{__package__}.{module.name}")
+    app.registered_commands.sort(key=_place_in_help)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

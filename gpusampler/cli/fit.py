@@ -1,6 +1,7 @@
 """`fit` and `resume`."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -117,7 +118,8 @@ def resume(
 
 def _conclude(path: Path, status: str) -> None:
     if status != "converged":
-        note(f"To go on: gpusampler resume {path}" + " --until-converged" * (status == "finished"))
+        extension = ["--until-converged"] * (status == "finished")
+        note(f"To go on: gpusampler resume {shlex.join([str(path), *extension])}")
         raise typer.Exit(UNFINISHED)
 
 

@@ -111,6 +111,7 @@ def _row(future: distributed.Future) -> Row:
 
 def _describe(row: Row) -> str:
     text = "already " * (row.get("action") == "skipped") + row["status"]
+    text += " without converging" * (row["status"] == "finished")
     if "draws" in row:
         text += f", {row['draws']} draws a chain, {row['seconds']:.1f} s"
     return f"{text}: {row['error']}" if "error" in row else text

@@ -1,5 +1,6 @@
 """One job, as a worker runs it. Running it again is safe: it resumes, or finds the fit finished."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -68,6 +69,8 @@ def _worst_figures(job: Job) -> Row:
 
 def _held_out_score(job: Job) -> Row:
     from gpusampler.analysis.scoring import score
+    from gpusampler.trace.reading import UnconvergedWarning
 
+    warnings.filterwarnings("ignore", category=UnconvergedWarning, module=__name__)  # the row says so
     figures = score(job.trace)
     return {name: figures[name] for name in ("mean_log_density", "standard_error")}

@@ -17,6 +17,7 @@ from gpusampler.trace.records import Header, Progress, encode_states
 from gpusampler.trace.storage import Disk, Memory
 
 FIRST_CAPACITY = 512
+FIRST_STATE_BYTES = 1 << 18  # enough that most fits need no copy during warm-up
 _VALUES_PER_COPY = 1 << 19
 
 
@@ -43,7 +44,7 @@ class Writer:
         return self._trace is not None
 
     def create(self) -> None:
-        self._rewrite(self.progress, self._capacity)
+        self._rewrite(self.progress, Capacity(0, {}, FIRST_STATE_BYTES))
 
     def reopen(self, commits: int) -> None:
         """Take over an existing trace, whose latest commit is `progress`."""

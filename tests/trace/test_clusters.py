@@ -20,6 +20,8 @@ import gpusampler
 from gpusampler.data.simulate import simulate_results
 from gpusampler.errors import SamplingError
 from gpusampler.jobs.local import LOOPBACK, local_cluster
+from gpusampler.jobs.plan import read_jobs
+from gpusampler.jobs.task import run_job
 from gpusampler.sampling import cluster
 
 TOY = {"files": "values.txt", "model": "toy"}
@@ -131,7 +133,7 @@ def test_a_batch_survives_failed_jobs_and_then_skips_or_resumes(fit, cli, client
     assert Path("fits/seed-1.h5").read_bytes() == finished
 
 
-def test_a_batch_gives_each_fold_its_held_out_score(client):
+def test_a_batch_gives_each_fold_its_held_out_score(client, recwarn):
     simulate_results(300).to_csv("race.csv", index=False)
     jobs = {
         "files": "race.csv",
@@ -147,6 +149,10 @@ def test_a_batch_gives_each_fold_its_held_out_score(client):
     assert table["mean_log_density"].tolist() == pytest.approx(expected)
     assert expected[0] != expected[1]
     assert not table["converged"].any()
+
+    recwarn.clear()
+    assert run_job(read_jobs(jobs)[0], "again", "cpu", 1)["mean_log_density"] == pytest.approx(expected[0])
+    assert not recwarn  # a worker would print it among the progress lines
 
 
 def test_a_job_whose_worker_is_killed_goes_on_from_its_last_commit(fit, client):

@@ -27,6 +27,7 @@ DRAWS = 12
 def many_commits_and_copies(monkeypatch):
     monkeypatch.setattr(loop, "BLOCK_SECONDS", 0)
     monkeypatch.setattr(writer, "FIRST_CAPACITY", 4)
+    monkeypatch.setattr(writer, "FIRST_STATE_BYTES", 0)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from gpusampler.backends.shifted import GRID_WINDOW, Dynamics, Field, Phase
 SPREAD_THREADS = 256
 MOST_THREADS = 1024
 SEGMENT = 16  # grid points, as in shifted_forces.cuh
-STATIC_SHARED_BYTES = 256
+STATIC_SHARED_BYTES = 256 + 1024  # the kernel's own, and what the driver reserves in each block
 
 
 class Plan(NamedTuple):
