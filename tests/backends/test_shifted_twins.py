@@ -1,98 +1,12 @@
 """The CUDA kernels of the shifted Gaussian likelihood against their CPU twins."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pytest
+from shifted_cases import LAYOUTS, TICK, Layout, make_field, make_parameters, make_trajectory
 
 from gpusampler.backends.cuda import shifted_trajectory
 from gpusampler.backends.select import CpuBackend
-from gpusampler.backends.shifted import Dynamics, Field, Mixture, Phase, shifted_kernels
-from gpusampler.models.finish.warps import STRETCH_KNOTS
-from gpusampler.sampling.interface import Tick
-
-CHAINS = 2
-TICK = Tick(seed=2**40 + 7, chains=range(5, 5 + CHAINS), iteration=3, warmup=0)
-
-
-class Layout(NamedTuple):
-    groups: int = 1
-    mean_sets: int = 1
-    dimensions: int = 1
-    bent: bool = False
-
-
-LAYOUTS = {
-    "one mixture": Layout(),
-    "a few races": Layout(groups=3, bent=True),
-    "many groups": Layout(groups=37),
-    "own means": Layout(groups=2, mean_sets=5, dimensions=18),
-}
-
-
-def make_field(layout, sizes=(700, 1, 130, 64), weighted=False):
-    rng = np.random.default_rng(0)
-    row_means, row_weights = np.divmod(np.arange(layout.mean_sets * layout.groups), layout.groups)
-    cells = max(len(sizes), len(row_means))
-    sizes = [*sizes, *rng.integers(1, 20, cells - len(sizes))]
-    values = np.concatenate([np.sort(rng.normal(0, 0.8, size)) for size in sizes]).astype(np.float32)
-    basis = 0.1 * rng.standard_normal((layout.mean_sets, layout.dimensions))
-    basis[:, 0] = 1
-    return Field(
-        values=values,
-        cell_start=np.append(0, np.cumsum(sizes)),
-        cell_warp=np.arange(cells) % 3,
-        cell_tally=np.arange(cells) % 2,
-        cell_row=np.arange(cells) * len(row_means) // cells,
-        row_weights=row_weights,
-        row_means=row_means,
-        knots=STRETCH_KNOTS if layout.bent else np.zeros(0),
-        mean_basis=basis,
-        mean_centre=0.1,
-        weights=rng.uniform(0.2, 5, len(values)).astype(np.float32) if weighted else None,
-    )
-
-
-def make_parameters(field, slots=41):
-    rng = np.random.default_rng(1)
-    warp = 0.02 * rng.standard_normal((CHAINS, 3, 3 + len(field.knots)))
-    warp[..., 2] += 1
-    log_weights = np.log(rng.dirichlet(np.full(slots, 0.5), (CHAINS, field.row_weights.max() + 1)))
-    log_weights[1, :, slots // 2 + 1 :] = -np.inf
-    means = rng.normal(0, 1.2, (CHAINS, len(field.mean_basis), slots))
-    return warp, Mixture(log_weights, means, np.array([0.2, 0.07]))
-
-
-def make_trajectory(field, slots=35, points=160, steps=6):
-    rng = np.random.default_rng(2)
-    groups, dimensions = field.row_weights.max() + 1, field.mean_basis.shape[1]
-    share = field.runners / groups / slots
-    position = Phase(
-        2 * np.sqrt(share) * rng.uniform(0.5, 1.3, (CHAINS, groups, slots)),
-        rng.uniform(-3.9, 1, (CHAINS, slots)),
-        rng.standard_normal((CHAINS, dimensions, slots)),
-        np.log([0.25, 0.3]),
-    )
-    position.size[..., 0], position.shape[:, 0] = -3.95, -3.95  # close to the floor
-    momentum = Phase(*(rng.standard_normal(part.shape) for part in position))
-    momentum.size[..., 0], momentum.shape[:, 0] = -2, -2 * groups
-    dynamics = Dynamics(
-        hierarchical=groups > 1,
-        steps=steps,
-        step_size=np.array([0.05, 0.03]),
-        atoms=np.array([slots, slots // 2]),
-        floor=0.02,
-        information=np.linspace(16, 1, dimensions),
-        sigma_shape=1.0,
-        sigma_rate=1.0,
-        alpha_rest=np.array([0.1, 0.2]),
-        alpha_rate=np.array([10.0, 14.0]),
-        alpha_power=np.array([0.5, -0.3]),
-        grid_origin=np.array([-4.9, -5.0]),
-        grid_spacing=10 / points,
-        grid_points=points,
-    )
-    return *(Phase(*(part.astype(np.float32) for part in phase)) for phase in (position, momentum)), dynamics
+from gpusampler.backends.shifted import Phase, shifted_kernels
 
 
 def twins(backend, field):

@@ -30,7 +30,7 @@ class Priors:
     gamma_shape: float = 1.0
     gamma_rate: float = 10.0
     scale_variance: float = 0.01
-    bend_variance: float = 0.01
+    bend_variance: float = 0.03
     course_share: float = 0.4
 
 
@@ -58,11 +58,10 @@ HDP_ALPHA_RATE = 0.1
 def bandwidth_prior(spread: float, runners: int, races: int, given: Mapping[str, float]) -> dict[str, float]:
     """For `fair`, σ is a smoothing bandwidth: its prior follows the field's spread and a race's size.
 
-    A large field is fitted about as well by evenly spaced clusters at any of several σ, and chains cannot
-    cross between those modes. The prior's weight grows as √runners, enough to choose among them, while
-    structure that is really finer still wins.
+    Evenly spaced clusters at any of several σ fit a field about equally well, and chains seldom cross
+    between those modes. The prior is firm enough to choose one, yet a large field's finer structure wins.
     """
-    shape = given.get("sigma_shape", 0.4 * math.sqrt(runners))
+    shape = given.get("sigma_shape", max(200, math.sqrt(runners) / 2))
     bandwidth = max(1.1 * spread * (runners / races) ** (-1 / 9), 0.01)
     return {"sigma_shape": shape, "sigma_scale": shape * bandwidth**2}
 

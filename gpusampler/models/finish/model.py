@@ -80,8 +80,6 @@ class FinishModel:
         self.groups, self._kind_group = _distinct(self.race_course[kinds[0]], *kinds[1:])
         self.group_sizes = np.bincount(self._kind_group, np.bincount(self._runner_kind))
         self.weight_sets = {"one": 1, "race": self.races, "group": len(self.group_sizes)}[self.form.weights]
-        self.priors = self._priors_for_field()
-        self.weight_prior = self._weight_prior()
 
         rows = self._rows(*self.groups[1:])
         self._centring = np.zeros((self.courses + 1, rows.shape[1]))
@@ -129,7 +127,7 @@ class FinishModel:
 
     def means(self, location: np.ndarray, mean_basis: np.ndarray) -> np.ndarray:
         """(draws, cohorts, clusters)."""
-        return self.priors.mu_mean - TYPICAL_HOURS + mean_basis @ location.swapaxes(1, 2)
+        return self.form.priors.mu_mean - TYPICAL_HOURS + mean_basis @ location.swapaxes(1, 2)
 
     def draws_of(self, posterior: Mapping) -> Draws:
         """From stored variables with one leading dimension, as `sample_draws` gives them."""
@@ -168,8 +166,39 @@ class FinishModel:
             row_means=row_means,
             knots=self.warp.knots,
             mean_basis=self.group_cohorts.mean_basis[: row_means[-1] + 1],
-            mean_centre=self.priors.mu_mean - TYPICAL_HOURS,
+            mean_centre=self.form.priors.mu_mean - TYPICAL_HOURS,
         )
+
+    @cached_property
+    def priors(self) -> Priors:
+        """With those that follow the field filled in."""
+        defaults = {"alpha_rate": HDP_ALPHA_RATE} if self.hierarchical else {}
+        if self.stretched:
+            spread = self.ridge_fit[1]
+            defaults |= bandwidth_prior(spread, self.field.runners, self.races, self.settings.priors)
+        return replace(self.form.priors, **(defaults | self.settings.priors))
+
+    @cached_property
+    def weight_prior(self) -> WeightPrior:
+        alpha = GammaPrior(self.priors.alpha_shape, self.priors.alpha_rate)
+        gamma = GammaPrior(self.priors.gamma_shape, self.priors.gamma_rate)
+        return HierarchicalDirichletProcess(alpha, gamma) if self.hierarchical else DirichletProcess(alpha)
+
+    @cached_property
+    def ridge_fit(self) -> tuple[np.ndarray, float]:
+        """The shifts' coefficients if the field were one Gaussian, and its spread about them."""
+        field, sizes = self.field, np.diff(self.field.cell_start)
+        values = field.values - field.values.mean(dtype=float)
+        rows, sums = (
+            self.group_cohorts.design[field.cell_warp],
+            np.add.reduceat(values, field.cell_start[:-1]),
+        )
+        information, pull, squares = (rows.T * sizes) @ rows, rows.T @ sums, values @ values
+        variance = squares / len(values)
+        for _ in range(3):
+            shifts = np.linalg.solve(information + max(variance, 1e-4) * np.eye(len(pull)), pull)
+            variance = (squares - shifts @ (2 * pull - information @ shifts)) / len(values)
+        return shifts, max(variance, 0) ** 0.5
 
     def sketch(self, sigma: float) -> Field:
         """The field, or a much smaller one that serves as well for clusters of about this spread."""
@@ -218,21 +247,6 @@ class FinishModel:
     def _runner_clock(self) -> Clock:
         return self.clocks[self.race_course[self.inputs["race"][self.fitted]] if self.courses > 1 else 0]
 
-    def _priors_for_field(self) -> Priors:
-        defaults = {"alpha_rate": HDP_ALPHA_RATE} if self.hierarchical else {}
-        if self.stretched:
-            race, sex, seconds = (self.inputs[name][self.fitted] for name in ("race", "sex", "finish_s"))
-            values, group = self._runner_clock().values(seconds), race * self.sexes + sex
-            means = np.bincount(group, values) / np.maximum(np.bincount(group), 1)
-            spread = float(np.std(values - means[group]))
-            defaults |= bandwidth_prior(spread, len(values), self.races, self.settings.priors)
-        return replace(self.form.priors, **(defaults | self.settings.priors))
-
-    def _weight_prior(self) -> WeightPrior:
-        alpha = GammaPrior(self.priors.alpha_shape, self.priors.alpha_rate)
-        gamma = GammaPrior(self.priors.gamma_shape, self.priors.gamma_rate)
-        return HierarchicalDirichletProcess(alpha, gamma) if self.hierarchical else DirichletProcess(alpha)
-
     def _rows(self, sex: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         rows = np.empty((len(sex), self.basis.shape[2]))
         for each, basis in enumerate(self.basis):
@@ -240,7 +254,7 @@ class FinishModel:
         return rows
 
     def _location_rows(self, rows: np.ndarray) -> np.ndarray:
-        level = np.full((len(rows), 1), np.sqrt(self.priors.mu_variance))
+        level = np.full((len(rows), 1), np.sqrt(self.form.priors.mu_variance))
         return np.hstack([level, rows]) if self.form.cluster_curves else level
 
     def _cohorts(

@@ -12,9 +12,9 @@ from gpusampler.backends.shifted import WARP_TERMS
 from gpusampler.models.finish.curves import squared_exponential
 from gpusampler.models.finish.forms import Priors
 
-# In hours about the group's typical time: 0.49 to 2.1 times it, and closest where most runners finish.
-STRETCH_KNOTS = np.array([-3.0, -2.2, -1.5, -0.9, -0.35, 0.25, 1.0, 2.0, 3.2])
-BEND_LENGTH = 1.2  # in knots
+# In hours about the group's typical time: 0.52 to 1.9 times it, and closest where most runners finish.
+STRETCH_KNOTS = np.array([-2.8, -1.9, -1.2, -0.65, -0.2, 0.25, 0.75, 1.5, 2.8])
+BEND_LENGTH = 0.6  # in knots
 
 
 class Warp(Protocol):
@@ -33,7 +33,9 @@ class Shift:
     channels = np.ones((1, 1))
 
     def coefficients(self, curves: np.ndarray) -> np.ndarray:
-        return curves * [1, 0, 0] + [0, 0, 1]
+        coefficients = np.zeros((*curves.shape[:-1], WARP_TERMS))
+        coefficients[..., 0], coefficients[..., 2] = curves[..., 0], 1
+        return coefficients
 
     def pull_back(self, curves: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         return gradient[..., :1]

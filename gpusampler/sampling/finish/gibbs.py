@@ -38,17 +38,19 @@ def means_given_assignments(
     own = model.group_cohorts.mean_basis[:tally_count]
     shared = model.group_cohorts.design if model.conjugate_curves else np.zeros((tally_count, 0))
     dimensions, coefficients = own.shape[1], shared.shape[1]
-    precision = state.sigma[:, None, None] ** -2
-    sizes, pulls = tallies.sizes * precision, tallies.residuals * precision
+    precision, sizes, pulls = state.sigma[:, None] ** -2, tallies.sizes, tallies.residuals
+    every = np.ones(slots)  # a product with it sums over the slots, several times faster than `sum`
 
     def by_cluster(other: np.ndarray) -> np.ndarray:
         products = (own[:, :, None] * other[:, None]).reshape(tally_count, -1)
-        return (sizes.mT @ products).reshape(chains, slots, dimensions, other.shape[1])
+        sums = sizes.mT @ products * precision[..., None]
+        return sums.reshape(chains, slots, dimensions, other.shape[1])
 
-    corner = np.eye(coefficients) + shared.T @ (sizes.sum(axis=2, keepdims=True) * shared)
+    # A tally's size is the same in every chain.
+    corner = np.eye(coefficients) + shared.T * (sizes[0] @ every) @ shared * precision[..., None]
     factor = ArrowFactor(corner, np.eye(dimensions) + by_cluster(own), by_cluster(shared))
     now = np.hstack([state.curve[:, :coefficients, 0], state.location.reshape(chains, -1)])
-    gradient = np.hstack([pulls.sum(axis=2) @ shared, (pulls.mT @ own).reshape(chains, -1)]) - now
+    gradient = np.hstack([pulls @ every @ shared, (pulls.mT @ own).reshape(chains, -1)]) * precision - now
     drawn = now + factor.colour(factor.whiten(gradient) + rng.standard_normal(now.shape))
     curve = drawn[:, :coefficients, None] if model.conjugate_curves else state.curve
     return drawn[:, coefficients:].reshape(state.location.shape), curve

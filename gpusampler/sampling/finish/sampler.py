@@ -34,7 +34,7 @@ class FinishSampler:
         # A cluster of n runners lies at u = 2√n, and u moves at unit speed.
         self.duration = 7 + DURATION * math.sqrt(len(model.field.values))
         self.moves = [self._move_mixture]
-        self.moves += [self._move_curves] if model.basis.size else []
+        self.moves += [self._move_curve] if model.basis.size else []
         self.moves += [] if self.projections is None else [self._move_swap]
         self._mass: tuple[np.ndarray, ArrowFactor] | None = None
 
@@ -101,7 +101,7 @@ class FinishSampler:
         arrays["step_size"] = _adapted(step_size, chance, STEP_SIZES, tick)
         return current
 
-    def _move_curves(self, current: Scored, arrays: Arrays, tick: Tick) -> Scored:
+    def _move_curve(self, current: Scored, arrays: Arrays, tick: Tick) -> Scored:
         unmeasured = not arrays["curvature"].any()
         if unmeasured or (tick.tuning and tick.iteration % 5 == 0):
             memory = 0.0 if unmeasured or _early(tick) else 0.8
