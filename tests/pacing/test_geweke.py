@@ -11,6 +11,7 @@ from gpusampler.models.dirichlet import DirichletLikelihood
 from gpusampler.models.fractions import Fractions
 from gpusampler.models.weights import DirichletProcess, GammaPrior, HierarchicalDirichletProcess
 from gpusampler.sampling.interface import Tick
+from gpusampler.sampling.mixture import retiling
 from gpusampler.sampling.mixture.birth import birth_and_death
 from gpusampler.sampling.mixture.chain import Chain, count_labels, pack, unpack
 from gpusampler.sampling.mixture.sampler import MixtureSampler
@@ -19,6 +20,7 @@ from gpusampler.sampling.mixture.split_merge import split_and_merge
 POINTS, TAU, PRIOR_SHAPES = 10, 25.0, np.array([3.0, 2.0, 4.0])
 ALPHA, GAMMA = GammaPrior(3.0, 1.0), GammaPrior(3.0, 1.5)
 MISSED = (np.array([0, 1, 5, 5]), np.array([0, 1, 0, 1]))
+RETILING = retiling.Retiling(freedom=2, effort=600)
 
 
 def groups_of(hierarchical):
@@ -55,6 +57,7 @@ def prior_chain(hierarchical, rng):
         gamma=gamma,
         log_likelihood=0.0,
         interest=np.linspace(1, 3, POINTS, dtype=np.float32),
+        usual_clusters=12,
     )
 
 
@@ -102,7 +105,12 @@ def measure(chain, likelihood):
 def whole_iteration(chain, likelihood, groups, hierarchical, rng):
     prior = HierarchicalDirichletProcess(ALPHA, GAMMA) if hierarchical else DirichletProcess(GAMMA)
     tick = Tick(int(rng.integers(2**62)), range(1), iteration=1, warmup=0)
-    return unpack(MixtureSampler(likelihood, groups, prior, describe=dict).step(pack([chain]), tick))
+    sampler = MixtureSampler(likelihood, groups, prior, dict, retiling=RETILING if hierarchical else None)
+    return unpack(sampler.step(pack([chain]), tick))
+
+
+def retile(chain, likelihood, groups, hierarchical, rng):
+    return RETILING(chain, likelihood, groups, rng)
 
 
 def scores(move, hierarchical, chains, steps, seed=0):
@@ -134,9 +142,17 @@ def test_move_keeps_the_joint_distribution(move, chains, hierarchical):
     assert not geweke.failures(scores(move, hierarchical, chains, steps=2))
 
 
-def test_a_wrong_ratio_is_caught():
+@pytest.mark.parametrize("limits", [{}, {"LARGEST": (2, 8), "CLUSTERS": (0.5, 4)}], ids=["whole", "part"])
+def test_retiling_keeps_the_joint_distribution(limits, monkeypatch):
+    for name, ends in ({"HOTTEST": (0.3, 1.0)} | limits).items():
+        monkeypatch.setattr(retiling, name, ends)
+    assert not geweke.failures(scores(retile, True, chains=400, steps=2))
+
+
+@pytest.mark.parametrize("move", [split_and_merge, retile])
+def test_a_wrong_ratio_is_caught(move):
     def doubled_odds(chain, *context):
-        moved, *_ = split_and_merge(replace(chain, gamma=2 * chain.gamma), *context)
+        moved, *_ = move(replace(chain, gamma=2 * chain.gamma), *context)
         return (replace(moved, gamma=chain.gamma),)
 
     assert "clusters" in geweke.failures(scores(doubled_odds, True, chains=250, steps=2))

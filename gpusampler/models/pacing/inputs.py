@@ -23,8 +23,8 @@ def prepare(
     sources: Source | Sequence[Source], settings: Settings, columns: Mapping[str, str] | None
 ) -> Prepared:
     priors, options = choices_of(settings)
-    for field in {"covariate", "group"} & set(columns or ()):
-        raise InputError(f"model pacing takes no {field}: its groups are by course, sex and age")
+    for column in {"covariate", "group"} & set(columns or ()):
+        raise InputError(f"model pacing takes no {column}: its groups are by course, sex and age")
     field = read_finishers(sources, columns, distance_km=options.distance, need=("finish",))
     runners, times = field.results.runners[field.usable], field.times[field.usable]
     kept_back = held_out(runners, settings.holdout, settings.fold)

@@ -15,7 +15,8 @@ from gpusampler.models.pacing.mixture import Mixture
 from gpusampler.models.weights import GammaPrior, HierarchicalDirichletProcess
 from gpusampler.sampling.interface import Arrays, Backend, Role, Variable
 from gpusampler.sampling.mixture.chain import Chain
-from gpusampler.sampling.mixture.sampler import MOVE_VARIABLES, MixtureSampler
+from gpusampler.sampling.mixture.retiling import Retiling
+from gpusampler.sampling.mixture.sampler import MOVE_VARIABLES, RETILING_VARIABLES, MixtureSampler
 from gpusampler.settings import Settings
 
 SWEEPS = 3  # an iteration, which then cost about as much as its other moves and its record
@@ -49,6 +50,7 @@ VARIABLES = {
         Role.STORED, ("cluster", "segment"), "fractions of the time, p", "float32", SNAPSHOT_EVERY
     ),
     **MOVE_VARIABLES,
+    **RETILING_VARIABLES,
 }
 
 
@@ -62,7 +64,9 @@ class PacingModel:
         self.prior_shapes = self.priors.epsilon * np.diff(self.km, prepend=0)
         self._group_sizes = self.groups["runners"].to_numpy()
         self._runners = int(self._group_sizes.sum())
-        self.warmup = 200
+        self.warmup = 200 + self._runners // 1000
+        # The draws that a run spends by default. More would not take a large field out of its modes.
+        self.patience = max(800, 30_000_000 // self._runners)
         self.coords: Mapping[str, np.ndarray] = {
             "course": inputs["course_names"],
             "group": self.groups[["course", "sex", "age_band"]].agg(" ".join, axis=1).to_numpy(str),
@@ -94,6 +98,7 @@ class PacingModel:
             sweeps=SWEEPS,
             moves=self.settings.sampler == "full",
             group_count=len(self.groups),
+            retiling=Retiling(freedom=len(self.km) - 1),
         )
 
     def mixture(self, profiles: np.ndarray, weights: np.ndarray) -> Mixture:

@@ -1,6 +1,7 @@
 """One chain of a mixture, held as its occupied clusters."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Chain:
     gamma: float  # the concentration of the top weights, which under a DP is alpha
     log_likelihood: float
     interest: np.ndarray  # (points,): how often each point is picked for a move; fixed after warm-up
+    usual_clusters: int = 1  # sizes the retilings; fixed likewise
 
     @property
     def clusters(self) -> int:
@@ -45,7 +47,9 @@ class Chain:
 
     def widened(self, extra: int) -> "Chain":
         """A copy, free to be written to, with empty clusters of no weight added."""
-        wider = {name: _pad(getattr(self, name), axis, extra) for name, axis in _CLUSTER_AXIS.items()}
+        wider: dict[str, Any] = {
+            name: _pad(getattr(self, name), axis, extra) for name, axis in _CLUSTER_AXIS.items()
+        }
         wider["log_top"][self.clusters :] = -np.inf
         return replace(self, labels=self.labels.copy(), **wider)
 

@@ -1,4 +1,4 @@
-"""The iteration: births and deaths, splits and merges, then blocked Gibbs sweeps."""
+"""The iteration: births and deaths, splits and merges, retilings, then blocked Gibbs sweeps."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from gpusampler.sampling.interface import Arrays, Role, Tick, Variable
 from gpusampler.sampling.mixture.birth import birth_and_death
 from gpusampler.sampling.mixture.chain import Chain, count_labels, pack, unpack
 from gpusampler.sampling.mixture.likelihood import Likelihood, SweepInput, SweepOutput
+from gpusampler.sampling.mixture.retiling import Retiling
 from gpusampler.sampling.mixture.split_merge import split_and_merge
 
 FREE_ABOVE = 0.2  # a cluster expected to get fewer tables than this sits a sweep out
@@ -21,11 +22,13 @@ MOVE_VARIABLES = {
     "splits": Variable(Role.STATISTIC, description="splits accepted"),
     "merges": Variable(Role.STATISTIC, description="merges accepted"),
 }
+RETILING_VARIABLES = {"retilings": Variable(Role.STATISTIC, description="neighbourhoods of clusters redrawn")}
+_COUNTED = (*MOVE_VARIABLES, *RETILING_VARIABLES)
 
 
 @dataclass(frozen=True)
 class MixtureSampler:
-    """A `Sampler` for a DP or HDP mixture. Its records are those of `describe`, and `MOVE_VARIABLES`."""
+    """A `Sampler` for a DP or HDP mixture. Its records are those of `describe`, and counts of moves."""
 
     likelihood: Likelihood
     groups: np.ndarray  # of each point, from 0; all 0 under a DP
@@ -37,6 +40,7 @@ class MixtureSampler:
     group_count: int = 1  # at least; groups may be empty
     # A likelihood's own move with the groups' weights summed out. It takes the place of births and deaths.
     before_sweep: Callable[[Chain, np.random.Generator], Chain] | None = None
+    retiling: Retiling | None = None
 
     @property
     def hierarchical(self) -> bool:
@@ -65,31 +69,35 @@ class MixtureSampler:
                 gamma=float(clusters),
                 log_likelihood=0.0,
                 interest=np.full(points, 1 / points, np.float32),
+                usual_clusters=clusters,
             )
             chains.append(chain)
         chains = self._sweep([(chain, clusters) for chain in chains], tick, 0)
-        return pack(chains) | {name: np.zeros(len(chains)) for name in MOVE_VARIABLES}
+        return pack(chains) | {name: np.zeros(len(chains)) for name in _COUNTED}
 
     def step(self, state: Arrays, tick: Tick) -> Arrays:
         chains = unpack(state)
-        changes = np.zeros((len(chains), len(MOVE_VARIABLES)))
+        changes = np.zeros((len(chains), len(_COUNTED)))
         for index, chain in enumerate(chains if self.moves else ()):
             if tick.tuning:
                 chain = self._tune(chain, tick.iteration)
             context = self.likelihood, self.groups, self.hierarchical, tick.rng
             chain, births = (chain, 0) if self.before_sweep else birth_and_death(chain, *context)
             chain, splits, merges = split_and_merge(chain, *context)
-            chains[index], changes[index] = chain, (births, splits, merges)
+            retilings = 0
+            if self.retiling:
+                chain, retilings = self.retiling(chain, self.likelihood, self.groups, tick.rng)
+            chains[index], changes[index] = chain, (births, splits, merges, retilings)
         for number in range(tick.iteration * self.sweeps, (tick.iteration + 1) * self.sweeps):
             if self.before_sweep and self.moves:
                 chains = [self.before_sweep(chain, tick.rng) for chain in chains]
             chains = self._sweep([self._redraw_weights(chain, tick.rng) for chain in chains], tick, number)
-        return pack(chains) | dict(zip(MOVE_VARIABLES, changes.T, strict=True))
+        return pack(chains) | dict(zip(_COUNTED, changes.T, strict=True))
 
     def record(self, state: Arrays) -> Arrays:
         described = [self.describe(chain) for chain in unpack(state)]
         values = {name: stack_padded([np.asarray(each[name]) for each in described]) for name in described[0]}
-        return values | {name: state[name] for name in MOVE_VARIABLES}
+        return values | {name: state[name] for name in _COUNTED}
 
     def _tune(self, chain: Chain, iteration: int) -> Chain:
         """Give half of the moves' attention to the worst-fitted points, and share half among clusters."""
@@ -103,7 +111,7 @@ class MixtureSampler:
         now = (misfit / misfit.sum() + 1 / (sizes * chain.clusters)) / 2
         rate = min(0.5, 4 / max(iteration, 1))
         interest = ((1 - rate) * chain.interest + rate * now).astype(np.float32)
-        return replace(chain, interest=interest)
+        return replace(chain, interest=interest, usual_clusters=chain.clusters)
 
     def _redraw_weights(self, chain: Chain, rng: np.random.Generator) -> tuple[Chain, int]:
         """New weights, with the clusters that take part in the next sweep first, and their number.

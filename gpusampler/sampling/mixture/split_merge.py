@@ -74,7 +74,7 @@ def split_and_merge(
     if not accepted.any():
         return chain, 0, 0
 
-    wide = chain.widened(np.count_nonzero(splits))
+    wide = chain.widened(int(splits.sum()))
     homes = np.column_stack([first, first])
     homes[splits, 1] = np.arange(chain.clusters, wide.clusters)
     moved = accepted[halves.half // 2]
@@ -88,7 +88,7 @@ def split_and_merge(
         target[homes[splits].ravel()] = of_parts[np.repeat(splits, 2)]
         target[first[merges]] = of_whole[merges]
     wide.statistics[second[merges]], wide.log_top[second[merges]] = 0, -np.inf
-    return wide.occupied(), np.count_nonzero(splits), np.count_nonzero(merges)
+    return wide.occupied(), int(splits.sum()), int(merges.sum())
 
 
 def _pair_sums(values: np.ndarray) -> np.ndarray:
