@@ -14,7 +14,7 @@ from gpusampler.errors import InputError
 from gpusampler.models.catalog import PROVIDERS, Prepared
 from gpusampler.sampling.interface import Role, Variable
 
-OPTIONS = {"memory": 0.3, "ages": 3, "sleep": 0.0, "apart": 0.0, "disagree": 0.0}
+OPTIONS = {"memory": 0.3, "ages": 3, "sleep": 0.0, "apart": 0.0, "disagree": 0.0, "patience": 10**9}
 OPTIONS |= dict.fromkeys(["nan_at", "oom_at", "crash_at"], -1)
 
 
@@ -43,7 +43,7 @@ class Toy:
     warmup = 20
 
     def __init__(self, centre, options):
-        self.centre, self.options = centre, options
+        self.centre, self.options, self.patience = centre, options, options["patience"]
         self.coords = {"sex": np.array(["M", "F"]), "age": 40 + np.arange(options["ages"])}
         self.variables = {
             "sigma_min": Variable(Role.JUDGED, description="a scalar"),

@@ -95,7 +95,10 @@ class Backend(Protocol):
 
 
 class Model(Protocol):
-    """A posterior, built from numeric inputs and settings alone."""
+    """A posterior, built from numeric inputs and settings alone.
+
+    A costly one may have a `patience`: the most draws that a command spends on converging by default.
+    """
 
     @property
     def warmup(self) -> int: ...

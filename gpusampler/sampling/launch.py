@@ -1,5 +1,6 @@
 """Starting a run in a new trace, or taking one up again."""
 
+import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -138,7 +139,7 @@ def _run(
 ) -> None:
     header = writer.trace.header
     with threadpool_limits(1), _loop(header, model, inputs, backend, controls) as loop:
-        Run(writer, progress, controls).complete(loop, states)
+        Run(writer, progress, controls, getattr(model, "patience", math.inf)).complete(loop, states)
 
 
 @contextmanager

@@ -52,9 +52,9 @@ class Controls:
 
 
 class Run:
-    """Takes a trace from its latest commit to `progress.target`."""
+    """Takes a trace from its latest commit to `progress.target`. `patience` may lower DEFAULT_DRAWS."""
 
-    def __init__(self, writer: Writer, progress: Progress, controls: Controls) -> None:
+    def __init__(self, writer: Writer, progress: Progress, controls: Controls, patience: float) -> None:
         self._writer, self._progress, self._controls = writer, progress, controls
         self._header = header = writer.trace.header
         self._judge = Judge(
@@ -65,7 +65,7 @@ class Run:
         self._last_draw: float = progress.target or math.inf
         self._deadline = controls.began + (math.inf if controls.max_time is None else controls.max_time)
         if progress.target is None and controls.max_time is None:
-            self._last_draw = progress.draws + DEFAULT_DRAWS
+            self._last_draw = progress.draws + min(DEFAULT_DRAWS, patience)
             self._deadline = controls.began + DEFAULT_SECONDS
 
     def complete(self, loop: Loop, states: Sequence[Arrays]) -> None:

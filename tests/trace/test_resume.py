@@ -117,6 +117,15 @@ def test_fit_resume_refuses_other_settings_or_data(fit, refused):
     assert Path("run.h5").read_bytes() == before
 
 
+def test_a_models_patience_limits_each_command_unless_a_target_is_given(cli):
+    assert cli("fit TOY -o run.h5 --option apart=9 --option patience=40")[0] == 3
+    assert (progress_of("run.h5").draws, progress_of("run.h5").status) == (40, "out of budget")
+    cli("resume run.h5")
+    assert progress_of("run.h5").draws == 80
+    cli("resume run.h5 --draws 200")
+    assert progress_of("run.h5").draws == 200
+
+
 def test_max_time_saves_an_unconverged_fit(cli):
     status, _, errors = cli("fit TOY -o run.h5 --max-time 0.3 --option apart=9 --option sleep=0.001")
     assert (status, progress_of("run.h5").status) == (3, "out of budget")
