@@ -10,14 +10,16 @@ from scipy import stats
 from gpusampler.backends.select import CpuBackend
 from gpusampler.models.dpcluster import algebra
 from gpusampler.models.dpcluster.concentration import InverseGammaPrior
+from gpusampler.models.dpcluster.heavy_sweeps import sweep_heavy
 from gpusampler.models.dpcluster.hyperparameters import Hyperprior
 from gpusampler.models.dpcluster.likelihood import GaussianLikelihood
+from gpusampler.models.dpcluster.reseating import reseat
+from gpusampler.models.dpcluster.sampler import GaussianSampler
 from gpusampler.models.forecast.gaps import RunnerGaps
 from gpusampler.models.weights import DirichletProcess, HierarchicalDirichletProcess
 from gpusampler.sampling.interface import Tick
 from gpusampler.sampling.mixture.birth import birth_and_death
 from gpusampler.sampling.mixture.chain import Chain, count_labels, pack, unpack
-from gpusampler.sampling.mixture.sampler import MixtureSampler
 from gpusampler.sampling.mixture.split_merge import split_and_merge
 
 POINTS = 8
@@ -129,6 +131,14 @@ def gibbs_draws(chain, likelihood, groups, hierarchical, rng):
     return (replace(chain, shared=shared, parameters=parameters),)
 
 
+def reseating(chain, likelihood, groups, hierarchical, rng):
+    return (reseat(chain, likelihood, hierarchical, 3 * POINTS, rng),)
+
+
+def heavy_sweeps(chain, likelihood, groups, hierarchical, rng):
+    return (sweep_heavy(chain, likelihood, 3, rng),)
+
+
 def whole_iteration(chain, likelihood, groups, hierarchical, rng):
     weights = (
         HierarchicalDirichletProcess(*[CONCENTRATION] * 2)
@@ -136,7 +146,8 @@ def whole_iteration(chain, likelihood, groups, hierarchical, rng):
         else DirichletProcess(CONCENTRATION)
     )
     tick = Tick(int(rng.integers(2**62)), range(1), iteration=1, warmup=0)
-    return unpack(MixtureSampler(likelihood, groups, weights, describe=dict).step(pack([chain]), tick))
+    sampler = GaussianSampler(likelihood, groups, weights, describe=dict, visits=4, heavy_sweeps=1)
+    return unpack(sampler.step(pack([chain]), tick))
 
 
 def scores(move, prior, *, chains, groups=1, truth=None):
@@ -174,6 +185,20 @@ def test_moves_keep_the_joint_distribution(move):
     assert not geweke.failures(found)
 
 
+@pytest.mark.parametrize(("prior", "groups"), [(TAME, 1), (TAME, 2), (FIXED_SIZE, 2)])
+def test_reseating_keeps_the_joint_distribution(prior, groups):
+    found = scores(reseating, prior, chains=700, groups=groups)
+    assert {"clusters", "together", "means given R", "top weight"} <= set(found)
+    assert not geweke.failures(found)
+
+
+def test_heavy_sweeps_keep_the_joint_distribution(monkeypatch):
+    monkeypatch.setattr("gpusampler.models.dpcluster.heavy_sweeps.HEAVY_SHARE", 0.6)
+    found = scores(heavy_sweeps, TAME, chains=500, groups=2)
+    assert {"together", "top weight", "misfit"} <= set(found)
+    assert not geweke.failures(found)
+
+
 @pytest.mark.parametrize("groups", [1, 2], ids=["dp", "hdp"])
 def test_whole_iteration_keeps_the_joint_distribution(groups):
     found = scores(whole_iteration, TAME, chains=350, groups=groups)
@@ -203,6 +228,15 @@ def test_concentration_draws_match_scipy(power, rate):
         exact.rvs(20_000, random_state=1) if power < 100 else stats.gamma(power - 0.5, scale=1 / rate).cdf
     )
     assert stats.kstest(draws, reference).pvalue > 0.001
+
+
+@pytest.mark.parametrize("power", [15, 150], ids=["near the peak", "far below it"])
+def test_concentration_draws_are_cut_off(power):
+    draws = CONCENTRATION.draw(np.full(4000, power), np.full(4000, 0.6), np.random.default_rng(0))
+    grid = np.linspace(1e-3, CONCENTRATION.highest, 100_000)
+    mass = np.cumsum((grid / grid[-1]) ** (power - 1.5) * np.exp(-0.6 * grid - 0.5 / grid))
+    assert draws.max() <= CONCENTRATION.highest
+    assert stats.kstest(draws, lambda x: np.interp(x, grid, mass / mass[-1])).pvalue > 0.001
 
 
 def test_imputation_keeps_the_distribution_and_what_is_known():

@@ -5,10 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpusampler.errors import SamplingError
-
-_TRIES = 10_000
-
 
 @dataclass(frozen=True)
 class InverseGammaPrior:
@@ -23,26 +19,22 @@ class InverseGammaPrior:
 
     def draw(self, power: np.ndarray, rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         pairs = zip(power.tolist(), rate.tolist(), strict=True)
-        return np.array([self._draw_one(*pair, rng) for pair in pairs])
-
-    def _draw_one(self, power: float, rate: float, rng: np.random.Generator) -> float:
-        for _ in range(_TRIES):
-            if (value := _draw_gig(power - self.shape, rate, self.rate, rng)) <= self.highest:
-                return value
-        raise SamplingError(f"a concentration is driven past {self.highest:g}: check its prior")
+        return np.array([_draw_gig(p - self.shape, a, self.rate, self.highest, rng) for p, a in pairs])
 
 
-def _draw_gig(p: float, a: float, b: float, rng: np.random.Generator) -> float:
-    """From x^(p - 1) exp(-a x - b / x). SciPy's sampler would cost more than a small model's sweep.
+def _draw_gig(p: float, a: float, b: float, highest: float, rng: np.random.Generator) -> float:
+    """From x^(p - 1) exp(-a x - b / x) up to `highest`. SciPy's sampler costs more than a small sweep.
 
     The density of log x is log-concave, so it lies below its peak, and beyond any point below that point's
     chord from the peak (Devroye, 2014).
     """
     root = math.sqrt(p * p + 4 * a * b)
-    mode = (p + root) / (2 * a) if p > 0 else 2 * b / (root - p)
+    mode = min((p + root) / (2 * a) if p > 0 else 2 * b / (root - p), highest)
 
     def drop(u: float) -> float:
-        return a * mode * math.expm1(u) + b / mode * math.expm1(-u) - p * u if abs(u) < 700 else math.inf
+        if abs(u) > 700 or u > math.log(highest / mode):
+            return math.inf
+        return a * mode * math.expm1(u) + b / mode * math.expm1(-u) - p * u
 
     reach = min(math.sqrt(2 / root), 2.0)
     left, right = drop(-reach), drop(reach)

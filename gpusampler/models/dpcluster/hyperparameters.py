@@ -29,8 +29,8 @@ class Hyperprior:
         return {
             "centre": np.zeros(self.dimensions),
             "centre_precision": identity,
-            # A small W lets the first clusters take their shape from their points.
-            "spread": 1e-6 * identity if self.spread is None else self.spread,
+            # From a much smaller W, every point of a small table would take a cluster of its own.
+            "spread": 0.1 * identity if self.spread is None else self.spread,
             "degrees": np.array(self.dimensions + 2.0),
         }
 

@@ -51,7 +51,7 @@ class GaussianLikelihood:
         if gaps is not None:
             latent[gaps.points] = np.arange(len(gaps.points))
         self.points = multivariate.Points(whitening.whiten(values), latent, groups.astype(np.int32))
-        self._sweep = (
+        self.assign = (
             CudaSweep(self.points, cast(CudaBackend, backend))
             if backend.name == "cuda"
             else multivariate.CpuSweep(self.points)
@@ -61,10 +61,13 @@ class GaussianLikelihood:
         guesses = self.points.values[:0] if self.gaps is None else self.points.values[self.gaps.points]
         return self.hyperprior.start() | {"imputed": guesses}
 
-    def positions(self, shared: Arrays, points: np.ndarray) -> np.ndarray:
+    def values(self, shared: Arrays, points: np.ndarray) -> np.ndarray:
         values, latent = self.points.values[points], self.points.latent[points]
         values[latent >= 0] = shared["imputed"][latent[latent >= 0]]
-        return values @ inverse_root(shared["spread"]).T
+        return values
+
+    def positions(self, shared: Arrays, points: np.ndarray) -> np.ndarray:
+        return self.values(shared, points) @ inverse_root(shared["spread"]).T
 
     def statistics(self, shared: Arrays, points: np.ndarray, labels: np.ndarray, clusters: int) -> np.ndarray:
         statistics = np.zeros((clusters, (self.dimensions + 1) * (self.dimensions + 2) // 2))
@@ -124,17 +127,31 @@ class GaussianLikelihood:
         labels: np.ndarray,
         rng: np.random.Generator,
     ) -> tuple[Arrays, np.ndarray]:
-        """Gibbs draws of S given μ, μ given S, and the hyperparameters given both."""
+        """Gibbs draws of the clusters, and of the hyperparameters given them."""
+        parameters = self.draw_clusters(shared, parameters, statistics, rng)
+        drawn = self.hyperprior.redraw(shared, *algebra.unpack(parameters, self.dimensions), rng)
+        return shared | drawn, parameters
+
+    def draw_clusters(
+        self, shared: Arrays, parameters: np.ndarray, statistics: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """S given μ, then μ given S."""
+        roots = self.draw_roots(shared, parameters[:, : self.dimensions], statistics, rng)
+        counts = statistics[:, 0]
+        averages = statistics[:, 1 : 1 + self.dimensions] / counts[:, None]
+        return algebra.pack(_draw_means(shared, counts, averages, roots, rng), roots)
+
+    def draw_roots(
+        self, shared: Arrays, means: np.ndarray, statistics: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """S given μ."""
         counts, averages, scatters = algebra.moments(statistics, self.dimensions)
-        gaps = averages - parameters[:, : self.dimensions]
-        scatters += _prior_scatter(shared) + outer(counts[:, None] * gaps, gaps)
-        roots = algebra.draw_wishart_roots(shared["degrees"] + counts, scatters, rng)
-        means = _draw_means(shared, counts, averages, roots, rng)
-        return shared | self.hyperprior.redraw(shared, means, roots, rng), algebra.pack(means, roots)
+        scatters += _prior_scatter(shared) + outer(counts[:, None] * (averages - means), averages - means)
+        return algebra.draw_wishart_roots(shared["degrees"] + counts, scatters, rng)
 
     def sweep(self, chains: Sequence[SweepInput], tick: Tick, number: int) -> list[SweepOutput]:
         filled = [self._fill_gaps(chain, tick.rng) for chain in chains]
-        return self._sweep(filled, tick.seed, number, tick.chains.start)
+        return self.assign(filled, tick.seed, number, tick.chains.start)
 
     def _fill_gaps(self, chain: SweepInput, rng: np.random.Generator) -> SweepInput:
         if self.gaps is None:

@@ -13,10 +13,11 @@ from gpusampler.models.dpcluster.concentration import InverseGammaPrior
 from gpusampler.models.dpcluster.draws import Mixture
 from gpusampler.models.dpcluster.hyperparameters import Hyperprior
 from gpusampler.models.dpcluster.likelihood import Gaps, GaussianLikelihood
+from gpusampler.models.dpcluster.sampler import GaussianSampler
 from gpusampler.models.weights import DirichletProcess, HierarchicalDirichletProcess
 from gpusampler.sampling.interface import Arrays, Backend, Role, Variable
 from gpusampler.sampling.mixture.chain import Chain
-from gpusampler.sampling.mixture.sampler import MOVE_VARIABLES, MixtureSampler
+from gpusampler.sampling.mixture.sampler import MOVE_VARIABLES
 from gpusampler.settings import Settings
 
 SNAPSHOT_EVERY = 10
@@ -96,15 +97,16 @@ class DPClusterModel:
             **MOVE_VARIABLES,
         }
 
-    def sampler(self, backend: Backend) -> MixtureSampler:
+    def sampler(self, backend: Backend) -> GaussianSampler:
         whitening, priors = Whitening.of(self.values, self.resolution), self.settings.priors
         groups = np.zeros(len(self.values), np.int32) if self.groups is None else self.groups
-        highest = max(len(groups), 100)
+        count = len(groups)
+        highest = max(count, 100)
         alpha, gamma = (
             InverseGammaPrior(priors.get(f"{name}_shape", 0.5), priors.get(f"{name}_rate", 0.5), highest)
             for name in ("alpha", "gamma")
         )
-        return MixtureSampler(
+        return GaussianSampler(
             GaussianLikelihood(
                 self.values, groups, whitening, self._hyperprior(whitening), backend, self.gaps
             ),
@@ -114,6 +116,9 @@ class DPClusterModel:
             start_clusters=self.settings.options.get("start_clusters", self.start_clusters),
             sweeps=self.sweeps,
             moves=self.settings.sampler == "full",
+            # In the plane, a drawn cluster has too few parameters to trap its points.
+            visits=min(4 * count, 4000 + count // 8) if self.values.shape[1] > 2 else 0,
+            heavy_sweeps=int(min(count / 64, 32, 4000 / count**0.5)),  # most of an iteration's time
         )
 
     def _hyperprior(self, whitening: Whitening) -> Hyperprior:

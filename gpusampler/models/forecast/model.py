@@ -55,8 +55,8 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
         gaps=gaps if len(open_rows) else None,
         settings=settings,
         report=report,
-        warmup=300,
-        start_clusters=1 + int(len(rows) ** 0.5 / 2),
+        warmup=100,
+        start_clusters=round(len(rows) ** 0.5),
     )
 
 
