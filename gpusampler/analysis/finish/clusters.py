@@ -29,7 +29,7 @@ class Landmarks:
         order = np.argsort(means, axis=1)
         reached = np.take_along_axis(self.weights, order, 1).cumsum(axis=1)
         quantiles = np.take_along_axis(np.sort(means), (reached[..., None] < _LEVELS).sum(axis=1), 1)
-        chosen = abs(quantiles - quantiles.mean(axis=0)).sum(axis=1).argmin()
+        self.chosen = chosen = abs(quantiles - quantiles.mean(axis=0)).sum(axis=1).argmin()
         marks: list[float] = []
         for cluster in np.argsort(-self.weights[chosen]):
             apart = all(abs(means[chosen, cluster] - mark) > draws.sigma[chosen] for mark in marks)
