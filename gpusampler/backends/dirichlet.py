@@ -16,6 +16,7 @@ import numpy as np
 from gpusampler.sampling.interface import Backend, Tick
 
 TILE = 32
+_DEALT = 16
 NEGLIGIBLE_BITS = 24
 FIXED_POINT_BITS = 32  # features are summed as integers, so that the order does not matter
 FIXED_POINT = 2.0**FIXED_POINT_BITS
@@ -83,6 +84,8 @@ def lay_out(features: np.ndarray, mats: np.ndarray, groups: np.ndarray) -> Tiles
         cut = TILE * (-(-len(members) // TILE) // 2)
         ranked = members[np.argpartition(values[:, values.var(axis=0).argmax()], cut)]
         pending += [ranked[:cut], ranked[cut:]]
+    # Tiles of odd runners cost most. Dealing them out evens the work of threads that take a range each.
+    leaves = [leaf for start in range(_DEALT) for leaf in leaves[start::_DEALT]]
 
     runners = np.full((len(leaves), TILE), -1, np.int32)
     runners[np.arange(TILE) < np.array([len(leaf) for leaf in leaves])[:, None]] = np.concatenate(leaves)

@@ -35,6 +35,7 @@ Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]  # bounds, the clusters kept
 class Kernels:
     def __init__(self, backend: Backend, tiles: Tiles) -> None:
         self._layout = tuple(vars(tiles).values())
+        self._places = np.argsort(tiles.runners, axis=None)[np.count_nonzero(tiles.runners < 0) :]
 
     def sweep(
         self,
@@ -44,19 +45,21 @@ class Kernels:
         tick: Tick,
         number: int,
     ) -> list[Assignment]:
-        chains = zip(terms, labels, free, tick.chains, strict=True)
-        return [self._sweep(*rest, (np.uint64(tick.seed), number, chain)) for *rest, chain in chains]
+        keys = [(np.uint64(tick.seed), number, chain) for chain in tick.chains]
+        return [self._sweep(*chain) for chain in zip(terms, labels, free, keys, strict=True)]
 
     def _sweep(self, terms: Terms, labels: np.ndarray, free: int, key: tuple[object, ...]) -> Assignment:
-        padded, labels, log_totals = _padded(terms), labels.copy(), np.empty(len(self._layout[0]))
+        # New labels are written by tile, as threads that wrote them by runner would share cache lines.
+        padded, tiles = _padded(terms), len(self._layout[0])
+        by_tile, log_totals = np.empty((tiles, TILE), np.int32), np.empty(tiles)
 
         def work(first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
             totals = np.zeros(terms.offsets.shape, np.int32), np.zeros(terms.coefficients.shape, np.int64)
-            _assign(self._layout, padded, first, stop, free, *key, labels, *totals, log_totals)
+            _assign(self._layout, padded, first, stop, free, *key, labels, by_tile, *totals, log_totals)
             return totals
 
-        sizes, sums = (reduce(np.add, parts) for parts in zip(*run_split(work, len(log_totals)), strict=True))
-        return Assignment(labels, sizes, sums, log_totals.sum())
+        sizes, sums = (reduce(np.add, parts) for parts in zip(*run_split(work, tiles), strict=True))
+        return Assignment(by_tile.take(self._places), sizes, sums, log_totals.sum())
 
 
 def _padded(terms: Terms) -> Padded:
@@ -141,6 +144,7 @@ def _assign(
     number: int,
     chain: int,
     labels: np.ndarray,
+    by_tile: np.ndarray,
     sizes: np.ndarray,
     sums: np.ndarray,
     log_totals: np.ndarray,
@@ -169,8 +173,7 @@ def _assign(
             if runner < 0:
                 break
             drawn, label = kept[np.uint32(chosen[place])], np.uint32(labels[runner])
-            if drawn < free and label < free:
-                labels[runner] = label = drawn
+            by_tile[tile, place] = label = drawn if max(drawn, label) < free else label
             log_totals[tile] += log_total[place]
             sizes[mat, label] += 1
             for axis in range(features.shape[1]):

@@ -1,0 +1,124 @@
+"""The CPU's Dirichlet sweep beside plain NumPy and the arithmetic limit, on one thread and on two.
+
+    python experiments/dirichlet_sweep.py DATA
+
+DATA holds races/boston-2009.csv.gz and the other years. The clusters are those of a short warm-up. A sweep
+gives every runner's likelihood and label, and the clusters' statistics. NumPy gets the same centred float32
+terms, and works on blocks that stay in the cache. The limit is a loop over registers that does, for each
+runner-cluster pair, only the multiply-adds and the exponential. Each time is the best of several.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numba
+import numpy as np
+from pacing_starts import boston_files
+from threadpoolctl import threadpool_limits
+
+from gpusampler.backends.cpu import dirichlet
+from gpusampler.backends.cpu.simd import LANES, exp2, lane_numbers, total
+from gpusampler.backends.cpu.threads import kernel_threads
+from gpusampler.backends.dirichlet import TILE
+from gpusampler.backends.select import CpuBackend
+from gpusampler.models import pacing
+from gpusampler.sampling.interface import Tick
+from gpusampler.sampling.mixture.chain import unpack
+from gpusampler.settings import Settings
+
+BLOCK = 512  # runners that NumPy takes at a time
+SEGMENTS = 10
+
+
+def numpy_sweep(features, mats, groups, terms, rng):
+    labels, log_total = np.empty(len(features), np.intp), 0.0
+    for first in range(0, len(features), BLOCK):
+        rows = slice(first, first + BLOCK)
+        scores = features[rows] @ terms.coefficients.T
+        scores += terms.offsets[mats[rows]] + terms.log_weights[groups[rows]]
+        peaks = scores.max(axis=1, keepdims=True)
+        running = np.exp2(np.maximum(scores - peaks, -100)).cumsum(axis=1)
+        targets = running[:, -1:] * rng.random(peaks.shape, np.float32)
+        labels[rows] = (running >= targets).argmax(axis=1)
+        log_total += (peaks + np.log2(running[:, -1:])).sum(dtype=float)
+    sums = [np.bincount(labels, column, len(terms.coefficients)) for column in features.T]
+    return labels, np.bincount(mats * len(terms.coefficients) + labels), sums, log_total
+
+
+@numba.njit
+def arithmetic(pairs, factor):
+    """Four independent chains of operations, which the processor overlaps with the next turn's."""
+    start = running = lane_numbers() * factor
+    for _ in range(pairs // (4 * LANES)):
+        start = start - factor
+        a, b, c, d = start, start + 1, start + 2, start + 3
+        for _ in range(SEGMENTS):
+            a, b, c, d = a * factor + start, b * factor + start, c * factor + start, d * factor + start
+        running += (exp2(a) + exp2(b)) + (exp2(c) + exp2(d))
+    return total(running)
+
+
+@numba.njit
+def scored_clusters(layout, padded):
+    """The mean over tiles."""
+    bounds, kept, _ = dirichlet._scratch(padded[0].shape[1])
+    tiles = len(layout[0])
+    return sum([dirichlet._prune(layout, padded, tile, bounds, kept) for tile in range(tiles)]) / tiles
+
+
+def best_seconds(call, repeats, clock=time.process_time):
+    call()
+    seconds = []
+    for _ in range(repeats):
+        began = clock()
+        call()
+        seconds.append(clock() - began)
+    return min(seconds)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--warmup", type=int, default=60)
+    args = parser.parse_args()
+    settings = Settings(model="pacing")
+    sampler = pacing.build(pacing.prepare(boston_files(args.data), settings, {}).inputs, settings).sampler(
+        CpuBackend()
+    )
+    state = sampler.start(tick := Tick(0, range(1), 0, args.warmup))
+    for iteration in range(1, args.warmup + 1):
+        state = sampler.step(state, Tick(0, range(1), iteration, args.warmup))
+    (chain,), data = unpack(state), sampler.likelihood._data
+    terms, tiles = data.terms(chain.parameters[:, :-1], chain.log_weights), data.tiles
+    kernels, filled = dirichlet.Kernels(CpuBackend(), tiles), tiles.runners >= 0
+    plain = (
+        tiles.features.swapaxes(1, 2)[filled],
+        *(x.repeat(TILE)[filled.ravel()] for x in (tiles.mats, tiles.groups)),
+    )
+
+    def ours():
+        return kernels.sweep([terms], [chain.labels], [chain.clusters], tick, 0)[0]
+
+    def theirs():
+        return numpy_sweep(*plain, terms, tick.rng)
+
+    np.testing.assert_allclose(ours().log_total, theirs()[-1], rtol=1e-5)
+    pairs = len(chain.labels) * chain.clusters
+    scored = scored_clusters(kernels._layout, dirichlet._padded(terms)) / chain.clusters
+    sweep, in_numpy = best_seconds(ours, 30), best_seconds(theirs, 3)
+    limit = best_seconds(lambda: arithmetic(pairs, np.float32(1e-6)), 10)
+    alone = best_seconds(ours, 30, time.perf_counter)
+    with kernel_threads(2):
+        together = best_seconds(ours, 30, time.perf_counter)
+    print(f"{len(chain.labels):,} runners × {chain.clusters} clusters, of which a tile scores {scored:.0%}")
+    print(f"sweep: {1e3 * sweep:.1f} ms, {pairs / sweep:.2g} pairs a second")
+    print(f"NumPy: {1e3 * in_numpy:.0f} ms, {in_numpy / sweep:.1f} times as long")
+    print(f"limit for all pairs: {1e3 * limit:.1f} ms; the sweep takes {sweep / limit:.2f} times that,")
+    print(f"  and {sweep / limit / scored:.2f} times the limit for the pairs that it scores")
+    print(f"two threads: {alone / together:.2f} times as fast as one")
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
