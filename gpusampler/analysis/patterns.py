@@ -19,7 +19,7 @@ from gpusampler.models.pacing.model import PacingModel
 from gpusampler.trace.reading import Fit, mark_convergence, model_of, open_fit, require_model, sample_draws
 
 VIEWS = ("segment", "group", "course", "runner")
-HARD = 0.005  # a hard segment's pace is surely this much slower than the course's trend
+HARD = 0.005  # a hard segment's pace is surely this much slower than the trend, and slower than the average
 
 _DRAWS = 4000
 _INTERVAL = (0.05, 0.95)
@@ -38,6 +38,7 @@ class Course:
     patterns: np.ndarray  # (draws, patterns, segments)
     profile: np.ndarray  # (draws, segments), of the whole field
     names: list[str]
+    steadiest: int  # of the patterns
 
     @property
     def lengths(self) -> np.ndarray:
@@ -102,6 +103,7 @@ def _courses(fit: xr.DataTree, model: PacingModel, finish_s: float | None) -> It
             patterns=by_pattern[:, index, :count][:, :, landmarks.points],
             profile=np.average(by_group[:, own], 1, model.groups["runners"][own])[:, landmarks.points],
             names=_names(landmarks, model.km),
+            steadiest=int(np.abs(fade(landmarks.fractions, model.km[landmarks.points])).argmin()),
         )
 
 
@@ -158,16 +160,17 @@ def _by_group(course: Course) -> pd.DataFrame:
 
 
 def _by_course(course: Course) -> pd.DataFrame:
-    """Runners tire on any course, so a segment is judged against the straight-line trend in log pace."""
-    lengths, profile = course.lengths, course.profile
-    speeds, middles = lengths / course.km[-1] / profile, course.km - lengths / 2
-    slopes, intercepts = np.polyfit(middles, -np.log(speeds).T, 1, w=np.sqrt(lengths))
-    excess = 1 - speeds * np.exp(intercepts[:, None] + slopes[:, None] * middles)
+    """Runners tire on any course, so a segment is judged by the steadiest pattern, against its own trend."""
+    lengths, steady = course.lengths, course.patterns[:, course.steadiest]
+    even = lengths / course.km[-1]
+    speeds, middles = even / course.profile, course.km - lengths / 2
+    slopes, intercepts = np.polyfit(middles, np.log(steady / even).T, 1, w=np.sqrt(lengths))
+    excess = steady - even * np.exp(intercepts[:, None] + slopes[:, None] * middles)
     return course.segments().assign(
         relative_speed=speeds.mean(axis=0).round(4),
         **_interval(speeds),
-        extra_s=(course.finish_s * profile * excess).mean(axis=0).round(1) + 0.0,
-        hard=_interval(excess)["low"] > HARD,
+        extra_s=(course.finish_s * excess).mean(axis=0).round(1) + 0.0,
+        hard=(_interval(excess / steady)["low"] > HARD) & (steady.mean(axis=0) > even),
     )
 
 

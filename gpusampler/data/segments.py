@@ -115,8 +115,10 @@ def skip_impossible(results: Results, times: np.ndarray, km: np.ndarray) -> Resu
 
     bad = np.flatnonzero(impossible)
     blamed = _odd_mats(times[bad[:_NAMED]], km)[0]
+    within = races.groupby(races.array, observed=True).cumcount().to_numpy() + 1
     named = [
-        f"row {row + 1} ({races.iloc[row]}, {_name(km, mat)})" for row, mat in zip(bad, blamed, strict=False)
+        f"row {within[row]} of {races.iloc[row]} ({_name(km, mat)})"
+        for row, mat in zip(bad, blamed, strict=False)
     ]
     note = f"impossible splits, left out: {', '.join(named)}"
     if len(bad) > _NAMED:

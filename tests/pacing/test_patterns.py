@@ -40,9 +40,9 @@ def test_group_shares_are_recovered_with_honest_intervals(fit, training):
     np.testing.assert_allclose(table["high"] - table["low"], binomial, rtol=0.25)
 
 
-def test_the_hill_is_hard_and_the_middle_of_the_fade_is_not(fit):
+def test_the_hill_is_hard_and_neither_the_start_nor_the_fade_is(fit):
     table = gpusampler.patterns(fit, by="course").set_index("segment")
-    assert table.loc["15k to half", "hard"] and not table.loc["half to 30k", "hard"]
+    assert list(table.index[table["hard"]]) == ["15k to half"]
     assert table["extra_s"].idxmax() == "15k to half"
 
 

@@ -26,10 +26,10 @@ def test_impossible_runners_are_left_out_counted_and_named(planted):
     field.loc[7, "10k"] = field.loc[7, "5k"] + 500
     field.loc[8, list(planted.mats)] = np.nan
     field.loc[9, ["5k", "40k"]] = np.nan
-    read = read_finishers(field, None)
-    assert list(np.flatnonzero(~read.usable)) == [3, 7, 8]
+    read = read_finishers([planted.field(100, seed=1, race="sound"), field], None)
+    assert list(np.flatnonzero(~read.usable)) == [103, 107, 108]
     assert read.results.account()["skipped"] == {NOT_INCREASING: 1, TOO_FAST: 1, "no splits": 1}
-    assert any("row 4 (hilly-2020, 30k), row 8 (hilly-2020, 10k)" in note for note in read.results.notes)
+    assert any("row 4 of hilly-2020 (30k), row 8 of hilly-2020 (10k)" in note for note in read.results.notes)
 
 
 def test_a_year_without_a_mat_joins_the_others(planted):
