@@ -37,7 +37,7 @@ def ages(study: Study) -> Results:
     found = _new_york(study, "interaction")
     factors = study.find(AGE_FACTORS)
     records = read_standard(factors, edition=2010) if factors else None
-    standards = {name: _by_age(name) for name in STANDARDS}
+    standards = {name: _by_age(found, name) for name in STANDARDS}
     yield "figure-05.png", drawn.cluster_shares_by_age([_new_york(study, "gaussian-hdp"), found])
     yield "figure-06.png", drawn.clusters_and_standards(found, standards, records)
     yield "figure-07.png", figures.sex_gap(found)
@@ -151,9 +151,13 @@ def _age_claims(found: FinishFindings) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=CLAIM)
 
 
-def _by_age(name: str) -> pd.DataFrame:
+def _by_age(found: FinishFindings, name: str) -> pd.DataFrame:
     """A standard's `time_s` for each `sex` and `age`."""
-    table = read_standard(name).merge(pd.DataFrame({"age": drawn.AGES}), how="cross")
+    table = (
+        found.standard(name)
+        .fillna({"age_high": np.inf})
+        .merge(pd.DataFrame({"age": drawn.AGES}), how="cross")
+    )
     return table.query("age_low <= age <= age_high")[["sex", "age", "time_s"]]
 
 

@@ -1,18 +1,23 @@
 """What a page is made of. All text here is plain: the template escapes it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-_HALF_PAGE_LETTERS = 64
+_HALF_PAGE_LETTERS = 62
+_NAME_LETTERS = 30  # a longer name of a row is wrapped
 
 
-class Cell(NamedTuple):
+@dataclass(frozen=True)
+class Cell:
     text: str
     detail: str = ""  # in small print, as for an interval
     flagged: bool = False
+
+
+Row = Sequence[Cell | str]
 
 
 class Fact(NamedTuple):
@@ -35,17 +40,19 @@ class Table:
 
     title: str
     header: Sequence[str]
-    rows: Sequence[Sequence[Cell | str]]
+    rows: Sequence[Row]
     caption: str = ""
     folded: bool = False  # shown only on request
 
     @property
     def wide(self) -> bool:
         """Too wide for half of the page."""
+        longest_words = [max(name.split(), key=len, default="") for name in self.header]
         widths = [
             max(len(cell if isinstance(cell, str) else cell.text + cell.detail) for cell in column)
-            for column in zip(*self.rows, strict=True)
+            for column in zip(*self.rows, *filter(None, [longest_words]), strict=True)
         ]
+        widths[0] = min(widths[0], _NAME_LETTERS)
         return sum(widths) + 2 * len(widths) > _HALF_PAGE_LETTERS
 
 
@@ -71,4 +78,4 @@ class Story:
     headline: str
     lead: str
     facts: Sequence[Fact] = ()
-    sections: Sequence[Section] = field(default_factory=list)
+    sections: Sequence[Section] = ()

@@ -1,5 +1,6 @@
 """Numbers and lists as the report words them."""
 
+import re
 from collections.abc import Iterable
 
 PEOPLE = {"M": "men", "F": "women", "X": "sex X"}
@@ -23,6 +24,15 @@ def number(value: float, digits: int = 0, signed: bool = False) -> str:
     """With a true minus sign, and never "-0"."""
     rounded = round(float(value), digits) + 0.0
     return f"{rounded:{'+' * (signed and rounded != 0)},.{digits}f}".replace("-", "−")
+
+
+def tidied(text: str) -> str:
+    """With decimals cut to about four figures, as a covariate's grid has many; and "1-2" as "1 to 2"."""
+
+    def cut(match: re.Match[str]) -> str:
+        return f"{float(match[0]):.{max(4, len(match[1]))}g}"
+
+    return re.sub(r"(\d+)\.\d+", cut, re.sub(r"(?<=\d)-(?=-?\d)", " to ", text))
 
 
 def duration_span(low: float, high: float) -> str:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from emulator.stand_in import KernelFault
 
 pytestmark = pytest.mark.usefixtures("primitives")

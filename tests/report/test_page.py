@@ -14,7 +14,7 @@ from gpusampler.cli.app import run
 from gpusampler.data.output import format_time
 from gpusampler.data.simulate import simulate_results
 from gpusampler.fitting import fitted, resources
-from gpusampler.reporting.words import duration, duration_span, number
+from gpusampler.reporting.words import duration, duration_span, number, tidied
 from gpusampler.sampling.request import Request
 from gpusampler.sampling.run import Observer
 from gpusampler.trace.reading import UnconvergedWarning
@@ -104,7 +104,7 @@ def test_age_bands_are_kept_and_name_no_peak(page_of):
 
 def test_a_short_race_is_not_set_against_marathon_standards(page_of):
     text = words(parsed(page_of("children")))
-    assert "boston" not in text and "top 10%" in text
+    assert "fastest at" not in text and "boston" not in text and "top 10%" in text
     assert "no women aged 28, so their times are extrapolated" in text
 
 
@@ -199,6 +199,11 @@ def test_an_unknown_race_is_refused(trace, tmp_path, case, cause):
 
 
 def test_numbers_are_worded():
+    assert [tidied(x) for x in ("-6.7-42.3935", "12345.6+", "0.012345")] == [
+        "-6.7 to 42.39",
+        "12346+",
+        "0.01235",
+    ]
     assert [number(x, 1, signed=True) for x in (-0.04, 1234.56, -2)] == ["0.0", "+1,234.6", "−2.0"]
     assert [duration(x) for x in (0.5, -1.26, 26.4, 200)] == ["30 s", "−1.3 min", "26 min", "3.3 h"]
     assert (duration_span(27, 29), duration_span(0.5, 2)) == ("27 to 29 min", "30 s to 2.0 min")

@@ -61,7 +61,7 @@ def densities(
         axes.text(
             1, row - 0.55, count, transform=axes.get_yaxis_transform(), ha="right", size=8.5, color=MUTED
         )
-    named_rows(axes, [label(band) for band, _ in groups], np.arange(len(groups)) - 0.3)
+    named_rows(axes, [label(found.tidy(band)) for band, _ in groups], np.arange(len(groups)) - 0.3)
     axes.set(ylim=(len(groups) - 0.95, -1.15), xlabel="Finishing time (h:mm:ss)", xmargin=0)
     axes.set_ylabel(
         f"Share of runners, by {age_title(found).replace('Age', 'age')}"

@@ -13,6 +13,7 @@ from gpusampler.reporting.figures.style import (
     FAINT,
     MARKERS,
     MUTED,
+    PALETTE,
     key,
     label,
     legend,
@@ -89,9 +90,12 @@ def fairness(fit: Source, *, race: str | None = None) -> Figure:
     """Each group's share of the top 1%, 10% and half after grading, and the range of chance."""
     found = FinishFindings.of(fit, race)
     table = found.fairness
-    table = table[table["runners"] >= min(_FEWEST_RUNNERS, table["runners"].max())]
-    series = list(by_sex(found, table))
-    bands = sorted(table["band"].unique(), key=found.band_order)
+    table = table[table["runners"] >= min(_FEWEST_RUNNERS, table["runners"].median())]
+    if found.age_axis:
+        series = list(by_sex(found, table))
+        bands = sorted(table["band"].unique(), key=found.band_order)
+    else:
+        series, bands = [("", table.assign(band=table["sex"]), PALETTE[0])], list(table["sex"])
     height = max(2.6, 1.7 + len(bands) * (0.1 + 0.12 * len(series)))
     title = "Share of each group graded into the top"
     figure, panels = new_figure(title, found.converged, height, 1, len(TOPS), sharey=True)
@@ -104,14 +108,15 @@ def fairness(fit: Source, *, race: str | None = None) -> Figure:
                 place, np.maximum(top - chance, 0), top + chance, color=colour, alpha=0.22, linewidth=6
             )
             axes.plot(rows[f"top_{top}"], place, MARKERS[index], color=colour, markersize=4.5, clip_on=False)
-        keys[name_of(found, sex)] = key(colour, marker=MARKERS[index], markersize=5)
+        keys[name_of(found, sex) if sex else "Group"] = key(colour, marker=MARKERS[index], markersize=5)
     for top, axes in zip(TOPS, panels, strict=True):
         axes.axvline(top, color=MUTED, linewidth=1, zorder=1)
         axes.grid(False, axis="y")
         axes.hlines(np.arange(1, len(bands)) - 0.5, 0, 1, FAINT, lw=0.8, transform=axes.get_yaxis_transform())
         panel_title(axes, f"Top {top}%")
         percent_axis(axes.xaxis, most=2)
-    named_rows(panels[0], [label(band) for band in bands])
+        axes.margins(x=0.1)
+    named_rows(panels[0], [label(found.tidy(band)) for band in bands])
     panels[0].set_ylabel(age_title(found) if found.age_axis else "")
     legend(figure, keys | {"Range of chance": key(MUTED, alpha=0.25, linewidth=6, solid_capstyle="butt")})
     return figure

@@ -1,5 +1,7 @@
 """Maps of places, drawn from the fit alone."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -41,7 +43,7 @@ def place_map(fit: Source) -> Figure:
     _draw(axes, found.points, places, (plane.min(axis=0) + plane.max(axis=0)) / 2, span)
     centres = places[["east_m", "north_m"]].to_numpy()
     areas = 40 + 500 * places["minutes"] / places["minutes"].max()
-    axes.scatter(*centres.T, areas, PALETTE[1], alpha=0.3, linewidths=0)
+    axes.scatter(places["east_m"], places["north_m"], areas, PALETTE[1], alpha=0.3, linewidths=0)
     leaders: dict[int, list[int]] = {}  # places too near to label apart share the most used one's label
     for index, centre in enumerate(centres[:_NUMBERED]):
         near = (other for other in leaders if np.hypot(*(centre - centres[other])) < _LABEL_ROOM * span)
@@ -95,7 +97,7 @@ def _draw(axes: Axes, points: pd.DataFrame, places: pd.DataFrame, centre: np.nda
     for rows, colour, marker in ((points["place"] == 0, MUTED, "x"), (points["place"] > 0, PALETTE[0], "o")):
         # Points that would be drawn on top of each other are drawn once.
         dots = ((points.loc[rows, ["east_m", "north_m"]] / span * 400).round() * span / 400).drop_duplicates()
-        look = {"markersize": 3.5, "alpha": 0.55, "markeredgewidth": 0.8 * (marker == "x")}
+        look: dict[str, Any] = {"markersize": 3.5, "alpha": 0.55, "markeredgewidth": 0.8 * (marker == "x")}
         axes.plot(
             *dots.to_numpy().T, marker, color=colour, rasterized=len(dots) > _MOST_VECTOR_POINTS, **look
         )
@@ -115,7 +117,7 @@ def _draw(axes: Axes, points: pd.DataFrame, places: pd.DataFrame, centre: np.nda
 def _scale_bar(axes: Axes, span: float) -> None:
     lengths = np.array([1, 2, 5]) * 10 ** np.floor(np.log10(0.3 * span))
     metres = lengths[lengths <= 0.3 * span][-1]
-    bar = {"color": INK, "transform": axes.transAxes}
+    bar: dict[str, Any] = {"color": INK, "transform": axes.transAxes}
     axes.plot([0.04, 0.04 + metres / span], [0.04, 0.04], linewidth=2.5, solid_capstyle="butt", **bar)
     axes.text(0.04, 0.07, f"{metres:g} m" if metres < 1000 else f"{metres / 1000:g} km", size=SMALL, **bar)
     axes.text(0.96, 0.04, "N ↑", ha="right", size=SMALL, **bar)

@@ -1,6 +1,7 @@
 """Pacing patterns and forecasts."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,7 @@ def pacing_patterns(fit: Source, *, race: str | None = None) -> Figure:
     keys = {}
     for (pattern, colour), marker in zip(_colours(found).items(), cycle(MARKERS)):
         rows = found.patterns[found.patterns["pattern"] == pattern]
-        look = {"marker": marker, "markersize": 4, "linewidth": 1.8}
+        look: dict[str, Any] = {"marker": marker, "markersize": 4, "linewidth": 1.8}
         axes.plot(_middles(rows), rows["speed_kmh"], color=colour, **look)
         keys[found.pattern_names[pattern]] = key(colour, **look)
     _distance_axis(axes, found)
@@ -111,10 +112,10 @@ def forecast_fan(fit: Source) -> Figure:
     return figure
 
 
-def _colours(found: SplitFindings) -> dict[object, np.ndarray]:
+def _colours(found: SplitFindings) -> dict[object, tuple[float, float, float, float]]:
     """From dark to light, so that the patterns' order survives any colour blindness."""
     names = found.pattern_names
-    return dict(zip(names, colormaps["viridis"](np.linspace(0.02, 0.86, len(names))), strict=True))
+    return dict(zip(names, map(colormaps["viridis"], np.linspace(0.02, 0.86, len(names))), strict=True))
 
 
 def _middles(segments: pd.DataFrame) -> pd.Series:

@@ -38,7 +38,7 @@ class ChainFindings(Findings):
         if quantity not in self.summary.index:
             raise InputError(f"the fit has no quantity {quantity!r}: `gpusampler summary --json` lists them")
         name = self.summary["variable"][quantity]
-        values = self.fit["posterior"][name]
+        values = self.fit["posterior"].data_vars[name]
         dims, coords = (
             list(map(str, values.dims[2:])),
             {str(k): v.to_numpy() for k, v in values.coords.items()},

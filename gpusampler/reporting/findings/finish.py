@@ -20,9 +20,10 @@ from gpusampler.analysis.finish.published import published_names
 from gpusampler.analysis.standards import USUAL_TOP, standards
 from gpusampler.models.finish.clock import MARATHON_MEDIANS_H
 from gpusampler.reporting.findings.base import Findings
-from gpusampler.reporting.words import PEOPLE, capital
+from gpusampler.reporting.words import PEOPLE, capital, tidied
 from gpusampler.trace.reading import Fit
 
+_FEW_YEARS = 12
 _RARE = 3e-4  # of a sex's runners
 _PLAUSIBLE_SHARES = (0.005, 0.8)  # a marathon standard that admits fewer or more is for another race
 
@@ -37,11 +38,12 @@ class FinishFindings(Findings):
         self.sex_axis, self.age_axis = posterior.axes
         self.sex_column, self.age_column = posterior.inputs["axis_columns"].tolist()
         self.age_heading = "Age" if self.age_axis == "age" else self.age_column
-        self.reference = posterior.describe(posterior.reference)
+        self.reference = self.tidy(posterior.describe(posterior.reference))
         self.reference_sex = posterior.sex_names[posterior.model.reference_sex]
         self.by_race = posterior.model.form.weights == "race"
         pooled = not self.by_race and len(posterior.race_names) > 1
-        self.field = "the fitted races" if pooled else self.races.name  # what a percentile is relative to
+        named = "this race" if self.races.name == "race" else self.races.name  # the reader's name for none
+        self.field = "the fitted races" if pooled else named  # what a percentile is relative to
         sizes = np.bincount(self.runners.sex, minlength=len(posterior.sex_names))
         order = np.arange(len(sizes)) if self.sex_axis == "sex" else np.argsort(-sizes, kind="stable")
         self.sexes = [posterior.sex_names[sex] for sex in order if sizes[sex]]
@@ -52,15 +54,21 @@ class FinishFindings(Findings):
         """Such as "women"."""
         return {"sex": PEOPLE.get(sex, sex), "group": sex, "": "all runners"}[self.sex_axis]
 
+    def tidy(self, text: str) -> str:
+        """Text that names ages or bands, for showing."""
+        return tidied(text) if self.age_axis == "covariate" else text
+
     def heading(self, sex: str) -> str:
         """Such as "Women". A group's label stays as it was written."""
         return sex if self.sex_axis == "group" else capital(self.people(sex))
 
     @cached_property
     def bands(self) -> Bands:
-        """Decades, or the organiser's own bands where most runners have no exact age."""
+        """Decades; the organiser's own bands if most ages are not exact; single years if there are few."""
         if not self.banded:
-            return choose_bands(self.posterior, None)
+            years = np.unique(self.runners.middle.round())
+            few = self.age_axis == "age" and np.ptp(years) < _FEW_YEARS
+            return Bands(years, years) if few else choose_bands(self.posterior, None)
         own: list[tuple[float, float]] = []
         for low, high in (
             pd.DataFrame({"low": self.runners.low, "high": self.runners.high}).value_counts().index

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpusampler.data.output import format_time
 from gpusampler.reporting import figures
-from gpusampler.reporting.content import Cell, Chart, Section, Table
+from gpusampler.reporting.content import Cell, Chart, Row, Section, Table
 from gpusampler.reporting.findings.chains import ChainFindings
 from gpusampler.reporting.words import capital, counted, number
 from gpusampler.sampling.convergence import MAX_DISAGREEMENT, MAX_R_HAT, MIN_ESS
@@ -43,7 +43,7 @@ def convergence_section(found: ChainFindings) -> Section:
         f"The chains' means of {name} lie within {_figure(gap, 3)}, and the rule asks for {MAX_DISAGREEMENT}."
         for name, gap in facts["disagreement"].items()
     ]
-    rows = []
+    rows: list[Row] = []
     for quantity, row in found.worst.iterrows():
         waited = row["role"] == "judged"
         remarks = [f"worst of {row['entries']:,}"] * (row["entries"] > 1) + ["not judged"] * (not waited)

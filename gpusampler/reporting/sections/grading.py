@@ -5,7 +5,7 @@ import pandas as pd
 from gpusampler.analysis.finish.fairness import TOPS, departing
 from gpusampler.reporting import figures
 from gpusampler.reporting.calculator import calculator_data
-from gpusampler.reporting.content import Calculator, Cell, Chart, Section, Table
+from gpusampler.reporting.content import Calculator, Cell, Chart, Row, Section, Table
 from gpusampler.reporting.findings.finish import FinishFindings
 from gpusampler.reporting.words import capital, counted, listed
 
@@ -29,11 +29,12 @@ def standards_section(found: FinishFindings) -> Section:
         f"These qualifying times are equally hard for everyone: each admits the top {top:.0%} of its group."
     ]
     times = Chart(
-        figures.standard_times(found, standard), "Times are rounded, as an organiser would round them."
+        figures.standard_times(found, standard),
+        "A runner qualifies by matching or beating their group's time.",
     )
     cells = [Cell(row.time) for row in equal.itertuples()]
     if standard is None:
-        table = _by_band(found, f"Times for the top {top:.0%}", equal, cells, "")
+        table = _by_band(found, f"Times for the top {top:.0%}", equal, cells)
         return Section("Standards", "Entry standards", text, [times, table])
 
     published = found.standard(standard)
@@ -47,12 +48,12 @@ def standards_section(found: FinishFindings) -> Section:
         Chart(
             figures.standard_shares(found), "An even-handed standard would be flat. Bands are 90% intervals."
         ),
-        _by_band(found, f"Equally hard times, beside {standard}", equal, cells, ""),
+        _by_band(found, f"Equally hard times, beside {standard}", equal, cells),
     ]
     for name in found.published:
         rows = found.standard(name)
         cells = [Cell(row.time, f"admits {row.share:.1%}") for row in rows.itertuples()]
-        blocks.append(_by_band(found, f"What {name} admits", rows, cells, "", folded=True))
+        blocks.append(_by_band(found, f"What {name} admits", rows, cells, folded=True))
     notes = [
         f"Shares are of those who finished {found.field}, and not of any race's applicants. "
         "Published times come from secondary sources, so check them with the organiser."
@@ -64,7 +65,7 @@ def fairness_section(found: FinishFindings) -> Section:
     table = found.fairness
     off = departing(table)
     large = table[table["runners"] >= min(_LARGE_GROUP, table["runners"].median())]["top_10"]
-    spread = f"Here the larger groups have from {large.min():.1f}% to {large.max():.1f}% in the top tenth."
+    spread = f"Here the larger groups have from {large.min():.1f}% to {large.max():.1f}% in the top tenth. "
     verdict = "No single group is surely more than a few points off."
     if len(off):
         names = [_group(found, row) for _, row in off[:4].iterrows()]
@@ -72,7 +73,7 @@ def fairness_section(found: FinishFindings) -> Section:
         verdict = f"Some are surely off, so read the grades of {listed(names)} with care."
     held_out = table["sample"].iloc[0] == "held out"
     sample = "the runners that the fit never saw" if held_out else "the runners that were fitted"
-    rows = [
+    rows: list[Row] = [
         [
             Cell(capital(_group(found, row)), flagged=index in off.index),
             f"{row['runners']:,}",
@@ -86,12 +87,16 @@ def fairness_section(found: FinishFindings) -> Section:
         Chart(figures.fairness(found), caption),
         Table("Share graded into the top", header, rows, f"Of {sample}."),
     ]
-    text = [f"A fair grading puts a tenth of every group in the top tenth, and so on. {spread} {verdict}"]
+    text = [
+        "A fair grading puts a tenth of every group in the top tenth. " + spread * (len(large) > 1) + verdict
+    ]
     return Section("Fairness", "Is the grading fair?", text, blocks)
 
 
 def _group(found: FinishFindings, row: pd.Series) -> str:
-    band = f"with {found.age_column} {row['band']}" if found.age_axis == "covariate" else row["band"]
+    band = (
+        f"with {found.age_column} {found.tidy(row['band'])}" if found.age_axis == "covariate" else row["band"]
+    )
     people = f"{found.sex_column} {row['sex']}" if found.sex_axis == "group" else found.people(row["sex"])
     return f"{people}{', ' if found.sex_axis == 'group' else ' '}{band}".strip(", ")
 
@@ -114,15 +119,14 @@ def _by_band(
     title: str,
     table: pd.DataFrame,
     cells: list[Cell],
-    caption: str,
     folded: bool = False,
 ) -> Table:
     """A row a band and a column a sex, from a cell for each row of `table`."""
     if not found.age_axis:
-        rows = [[found.heading(sex), cell] for sex, cell in zip(table["sex"], cells, strict=True)]
-        return Table(title, [found.sex_column, "Time"], rows, caption)
+        rows: list[Row] = [[found.heading(sex), cell] for sex, cell in zip(table["sex"], cells, strict=True)]
+        return Table(title, [found.sex_column, "Time"], rows)
     by_group = dict(zip(zip(table["band"], table["sex"], strict=True), cells, strict=True))
     sexes = [sex for sex in found.sexes if sex in set(table["sex"])]
     bands = sorted(table["band"].unique(), key=found.band_order)
-    rows = [[band, *(by_group.get((band, sex), "") for sex in sexes)] for band in bands]
-    return Table(title, [found.age_heading, *map(found.heading, sexes)], rows, caption, folded)
+    rows = [[found.tidy(band), *(by_group.get((band, sex), "") for sex in sexes)] for band in bands]
+    return Table(title, [found.age_heading, *map(found.heading, sexes)], rows, folded=folded)

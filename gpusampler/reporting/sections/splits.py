@@ -4,7 +4,7 @@ import numpy as np
 
 from gpusampler.data.output import format_time
 from gpusampler.reporting import figures
-from gpusampler.reporting.content import Cell, Chart, Fact, Section, Story, Table
+from gpusampler.reporting.content import Cell, Chart, Fact, Row, Section, Story, Table
 from gpusampler.reporting.findings.splits import SplitFindings
 from gpusampler.reporting.words import capital, counted, duration, listed, number
 
@@ -92,7 +92,7 @@ def course_section(found: SplitFindings) -> Section:
         "Runners tire on any course, so a segment is hard only if it is surely slower than that trend. "
         + verdict
     ]
-    rows = [
+    rows: list[Row] = [
         [Cell(row.segment, flagged=row.hard), f"{row.relative_speed:.1%}", number(row.extra_s, signed=True)]
         for row in found.profile.itertuples()
     ]
