@@ -12,6 +12,7 @@ import xarray as xr
 import gpusampler
 
 NYC = [f"nyc-{year}" for year in range(2006, 2012)]
+BOSTON = [f"boston-{year}" for year in (2009, 2010, 2011, 2012, 2015, 2017, 2018)]
 AGE_FACTORS = "marathon-age-factors"
 
 

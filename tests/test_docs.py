@@ -6,9 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from gpusampler.cli import app
+from gpusampler.cli.app import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("data/**/README.md"))]
@@ -23,7 +22,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
@@ -33,8 +32,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             continue
         for line in code.splitlines():
             program, *arguments = shlex.split(line, comments=True)
-            result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-            assert (program, result.exit_code) == ("gpusampler", 0), f"{line}\n{result.output}"
+            assert (program, run(arguments)) == ("gpusampler", 0), line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -106,9 +106,12 @@ def test_a_hard_day_is_learnt_from_those_ahead(fit):
 
 
 def test_a_file_of_the_leaders_alone_does_not_mislead(fit):
-    leaders = race(10_000, seed=2, year=2021).nsmallest(500, "20k")
-    learnt, unlearnt = (gpusampler.predict(fit, leaders.assign(year=year), at="20k") for year in (2021, 2020))
-    assert error(learnt) < 1.03 * error(unlearnt)
+    """One race's ratio of errors varies by 2%, so twelve are pooled."""
+    leaders = pd.concat([race(10_000, seed, year=2021 + seed).nsmallest(500, "20k") for seed in range(2, 14)])
+    learnt, unlearnt = (
+        gpusampler.predict(fit, each, at="20k") for each in (leaders, leaders.assign(year=2020))
+    )
+    assert error(learnt) < 1.02 * error(unlearnt)
     assert coverage(learnt) > 0.85
 
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scipy.integrate import trapezoid
-from shifted_cases import plain_likelihood
 
 from gpusampler.backends.select import CpuBackend
 from gpusampler.data.holdout import held_out
@@ -13,7 +12,6 @@ from gpusampler.data.simulate import simulate_results
 from gpusampler.errors import InputError
 from gpusampler.models import finish
 from gpusampler.models.catalog import FINISH_MODELS
-from gpusampler.models.finish.age_nodes import on_age_nodes
 from gpusampler.models.finish.clock import Clock, LogClock
 from gpusampler.models.finish.model import Draws
 from gpusampler.models.finish.sketch import NODES, gauss_rules
@@ -153,17 +151,3 @@ def test_given_priors_replace_those_that_follow_the_field(field):
 def test_bad_settings_are_named(field, settings, message):
     with pytest.raises(InputError, match=message):
         build(field, "addp", **settings)
-
-
-@pytest.mark.parametrize("weights", ["one", "race"])
-def test_a_few_ages_stand_in_for_all(weights):
-    results = simulate_results(5000, races=2)
-    results["age"] = results.age.astype(str).mask(results.index % 10 == 0, "30-39")
-    model = build(results, "cluster-shifts", options={"weights": weights})
-    target, state, _ = started(model)
-    location = state.location + np.random.default_rng(0).normal(0, 0.3, state.location.shape)
-    state, field = state._replace(location=location), on_age_nodes(model, model.field)
-    assert 2.5 * len(field.mean_basis) < len(model.field.mean_basis)
-    warp, mixture = target.warp(state), Target(model, field, CpuBackend()).mixture(state)
-    expected = target.score(state).likelihood.value
-    np.testing.assert_allclose(plain_likelihood(field, warp, mixture), expected, atol=0.5)

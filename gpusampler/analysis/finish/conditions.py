@@ -64,7 +64,7 @@ class Conditions:
         latent = distributions.to_latent(seconds)
         if self._one_mixture:
             return interpolate_draws(latent, *self._shared_table)
-        return to_score(distributions.latent_cdf(latent)) + _TILT * latent
+        return _scores(distributions, latent)
 
     def times(self, kinds: Kinds, scores: np.ndarray, clock: Clock | None = None) -> np.ndarray:
         if self._one_mixture:
@@ -122,8 +122,16 @@ class Conditions:
         mixture = self.distributions(kind)
         steps = _latent_steps(mixture, _STEPS_PER_SIGMA)
         latent = np.column_stack([steps[:, 0] - _FAR, steps, steps[:, -1] + _FAR])
-        scores = np.maximum.accumulate(to_score(mixture.latent_cdf(latent[:, None])[:, 0]), axis=1)
-        return latent, scores + _TILT * latent
+        return latent, np.maximum.accumulate(_scores(mixture, latent[:, None])[:, 0], axis=1)
+
+
+def _scores(mixture: Distributions, latent: np.ndarray) -> np.ndarray:
+    """Where the shares become too small to tell, scores go on at a cluster's slope, so all draws count."""
+    sigma = mixture.sigma[:, None, None]
+    reach = -sigma * ndtri(_SMALLEST_SHARE / np.maximum(mixture.weights, _SMALLEST_SHARE))
+    low, high = (mixture.means - reach).min(2, keepdims=True), (mixture.means + reach).max(2, keepdims=True)
+    beyond = latent - latent.clip(low, high)
+    return to_score(mixture.latent_cdf(latent)) + beyond / sigma + _TILT * latent
 
 
 def _latent_steps(mixture: Distributions, per_sigma: int) -> np.ndarray:

@@ -286,7 +286,7 @@ def moments_to_nodes(moments: np.ndarray) -> np.ndarray:
     weights = np.zeros((rows, points), np.float32)
     for row in range(rows):
         for point in range(-GRID_NODES[0], points - GRID_NODES[-1]):
-            if moments[row, point, 0] != 0:
+            if moments[row, point, 0] > 0:
                 for node in range(powers):
                     weight = 0.0
                     for power in range(powers):

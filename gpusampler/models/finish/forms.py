@@ -41,6 +41,11 @@ class Form:
     cluster_curves: bool = False
     priors: Priors = Priors()
 
+    @property
+    def mixture_by_group(self) -> bool:
+        """Each age and sex has a mixture of its own, and so a grid of its own in a trajectory."""
+        return self.cluster_curves or self.weights == "group"
+
 
 FORMS = {
     "addp": Form(),

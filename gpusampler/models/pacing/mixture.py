@@ -13,7 +13,7 @@ from scipy.special import gammaln, ndtr, ndtri
 
 from gpusampler.models.fractions import distinct_rows
 
-GRID = 128  # points at which a forecast's distribution function is evaluated
+GRID = 192  # points at which a forecast's distribution function is evaluated
 GRID_REACH = 4.0  # in the log of the ratio, on either side of the usual one
 _CHUNK = 1 << 19  # runners × components at a time
 _LOWEST_EXPONENT = -50.0  # keeps float32 products clear of slow denormals
@@ -71,9 +71,7 @@ class Mixture:
         for mat in np.unique(latest[latest >= 0]):
             rows = np.flatnonzero(latest == mat)
             points = range(mat + 1 if later_mats else segments - 1, segments)
-            ratios = [
-                _Ratio(totals[:, mat], totals[:, at] - totals[:, mat], self.weights[0]) for at in points
-            ]
+            ratios = [_Ratio(totals[:, mat], totals[:, at] - totals[:, mat]) for at in points]
             below = np.hstack([ratio.distribution() for ratio in ratios])
             for part in np.array_split(rows, -(-len(rows) * below.shape[1] // (16 * _CHUNK))):
                 so_far = times[part, mat]
@@ -114,9 +112,9 @@ class Mixture:
 class _Ratio:
     """Gamma(to_come) / Gamma(so_far) by component, on a grid of logs that is finest at the usual ratio."""
 
-    def __init__(self, so_far: np.ndarray, to_come: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, so_far: np.ndarray, to_come: np.ndarray) -> None:
         self._so_far, self._to_come = (x.clip(_SMALLEST_SHAPE)[:, None] for x in (so_far, to_come))
-        usual = np.array([weights @ to_come, weights @ so_far]).clip(_SMALLEST_SHAPE)
+        usual = np.median([to_come, so_far], axis=1).clip(_SMALLEST_SHAPE)
         scale = 4 * np.sqrt((1 / usual).sum())
         reach = np.arcsinh(max(GRID_REACH / scale, 2))
         self._grid = np.log(usual[0] / usual[1]) + scale * np.sinh(np.linspace(-reach, reach, GRID))

@@ -63,11 +63,7 @@ def densities(
         )
     named_rows(axes, [label(found.tidy(band)) for band, _ in groups], np.arange(len(groups)) - 0.3)
     axes.set(ylim=(len(groups) - 0.95, -1.15), xlabel="Finishing time (h:mm:ss)", xmargin=0)
-    axes.set_ylabel(
-        f"Share of runners, by {age_title(found).replace('Age', 'age')}"
-        if found.age_axis
-        else "Share of runners"
-    )
+    axes.set_ylabel(age_title(found) if found.age_axis else "Share of runners")
     axes.grid(False, axis="y")
     axes.grid(axis="x", color=FAINT)
     time_axis(axes.xaxis, 7)

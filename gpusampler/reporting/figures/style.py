@@ -26,7 +26,7 @@ SMALL = 9.5  # points
 _TIME_STEPS_S = np.array(
     [1, 2, 5, 10, 15, 30, *(60 * np.array([1, 2, 5, 10, 15, 30, 60, 120, 240, 720, 1440]))]
 )
-_LEGEND_LETTERS, _KEY_LETTERS = 70, 6
+_LEGEND_LETTERS, _KEY_LETTERS = 62, 6
 _TITLE_LINE = 0.22  # inches
 
 

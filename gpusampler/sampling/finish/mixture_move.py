@@ -61,7 +61,7 @@ def mixture_move(
     )
     end, end_momentum = (
         Phase(*(part.astype(float) for part in phase))
-        for phase in target.grid_kernels.trajectory(warp, _single(start), _single(momentum), dynamics)
+        for phase in target.kernels.trajectory(warp, _single(start), _single(momentum), dynamics)
     )
 
     log_size = _unpack(jumps.log_size, unfold(end.size, size_floor)[0], moving, packed)

@@ -17,7 +17,7 @@ from gpusampler.sampling.interface import Arrays, Backend, Tick
 
 TARGET_ACCEPTANCE = 0.75
 SKETCH_ACCEPTANCE = 0.85
-DURATION = 0.56
+DURATION, DURATION_BY_GROUP = 0.56, 0.2  # of a trajectory, per √runners
 LEAST_TURN = 1.25
 STEP_SIZES = (0.05, 1.2)
 ANGLES = (0.02, math.pi / 2)
@@ -32,7 +32,8 @@ class FinishSampler:
         self.exact = self.sketch = Target(model, model.field, backend)
         self.projections = sex_projections(model) if model.form.cluster_curves and model.sexes > 1 else None
         # A cluster of n runners lies at u = 2√n, and u moves at unit speed.
-        self.duration = 7 + DURATION * math.sqrt(len(model.field.values))
+        duration = DURATION_BY_GROUP if model.form.mixture_by_group else DURATION
+        self.duration = 7 + duration * math.sqrt(len(model.field.values))
         self.moves = [self._move_mixture]
         self.moves += [self._move_curve] if model.basis.size else []
         self.moves += [] if self.projections is None else [self._move_swap]

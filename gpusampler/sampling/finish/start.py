@@ -5,7 +5,7 @@ import numpy as np
 from gpusampler.models.weights import even_weights
 from gpusampler.sampling.finish.state import State, Target
 
-ATOMS = (17, 23)  # per runners^0.11
+ATOMS, ATOMS_BY_GROUP = (17, 23), (6, 10)  # per runners^0.11
 SIGMAS = (0.08, 0.2)
 
 
@@ -21,7 +21,8 @@ def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> St
     curve[..., 0] = shifts
     curve += 0.2 * rng.standard_normal(curve.shape)
 
-    atoms = int(rng.integers(*ATOMS) * len(field.values) ** 0.11)
+    plenty = ATOMS_BY_GROUP if model.form.mixture_by_group else ATOMS  # the former shed theirs slowly
+    atoms = int(rng.integers(*plenty) * len(field.values) ** 0.11)
     state = State(
         even_weights(chains, model.weight_sets, atoms, 5 * atoms),
         np.zeros(0),

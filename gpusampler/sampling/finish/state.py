@@ -1,12 +1,10 @@
 """The parameters that the moves pass along, and the posterior that they leave invariant."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from gpusampler.backends.shifted import Field, Likelihood, Mixture, ShiftedKernels, shifted_kernels
-from gpusampler.models.finish.age_nodes import on_age_nodes
+from gpusampler.backends.shifted import Field, Likelihood, Mixture, shifted_kernels
 from gpusampler.models.finish.model import FinishModel
 from gpusampler.models.finish.warps import warped
 from gpusampler.models.weights import Weights
@@ -43,12 +41,6 @@ class Target:
         self.group_ends = np.tile([np.inf, -np.inf], (len(model.group_sizes), 1))
         np.minimum.at(self.group_ends[:, 0], field.cell_warp, field.values[field.cell_start[:-1]])
         np.maximum.at(self.group_ends[:, 1], field.cell_warp, field.values[field.cell_start[1:] - 1])
-
-    @cached_property
-    def grid_kernels(self) -> ShiftedKernels:
-        """For trajectories, which only propose."""
-        field = on_age_nodes(self.model, self.field) if self.model.form.cluster_curves else self.field
-        return self.kernels if field is self.field else shifted_kernels(self.backend, field)
 
     def curves(self, state: State) -> np.ndarray:
         return self.model.curves(state.curve, self.model.group_cohorts.design)
