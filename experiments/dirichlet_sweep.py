@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numba
 import numpy as np
+from measuring import best_seconds
 from pacing_starts import boston_files
 from threadpoolctl import threadpool_limits
 
@@ -65,16 +66,6 @@ def scored_clusters(layout, padded):
     bounds, kept, _ = dirichlet._scratch(padded[0].shape[1])
     tiles = len(layout[0])
     return sum([dirichlet._prune(layout, padded, tile, bounds, kept) for tile in range(tiles)]) / tiles
-
-
-def best_seconds(call, repeats, clock=time.process_time):
-    call()
-    seconds = []
-    for _ in range(repeats):
-        began = clock()
-        call()
-        seconds.append(clock() - began)
-    return min(seconds)
 
 
 def main():

@@ -11,14 +11,14 @@ from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
+from study import BOSTON
+
 import gpusampler
 from gpusampler.sampling.mixture.sampler import MixtureSampler
 
-YEARS = (2009, 2010, 2011, 2012, 2015, 2017, 2018)
-
 
 def boston_files(data):
-    return [data / "races" / f"boston-{year}.csv.gz" for year in YEARS]
+    return [data / "races" / f"{race}.csv.gz" for race in BOSTON]
 
 
 def without_new_clusters():

@@ -182,6 +182,6 @@ def test_memory_does_not_grow_with_the_draws(cli, monkeypatch):
             tracemalloc.stop()
             gc.enable()
 
-    cli("fit TOY -o run.h5 --draws 5")
-    short, long = peak(100), peak(600)
+    peak(300)  # imports all that the others need
+    short, long = peak(300), peak(1800)  # both outgrow the 1 MiB buffer with which HDF5 fills a dataset
     assert long - short < Path("run.h5").stat().st_size / 8

@@ -1,0 +1,64 @@
+"""The CPU's sweep of finishing times beside the arithmetic limit, on one thread and on two.
+
+    python experiments/shifted_sweep.py DATA
+
+DATA holds races/nyc-2006.csv.gz and the other years. The clusters are those of a warmed-up `addp` chain. The
+limit is a loop over registers that does only the distance and the exponential of each runner-cluster pair.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numba
+import numpy as np
+from measuring import best_seconds
+from study import NYC
+
+from gpusampler.backends.cpu.simd import LANES, exp2, lane_numbers, total
+from gpusampler.backends.cpu.threads import kernel_threads
+from gpusampler.backends.select import CpuBackend
+from gpusampler.models import finish
+from gpusampler.sampling.finish.state import State
+from gpusampler.sampling.interface import Tick
+from gpusampler.settings import Settings
+
+
+@numba.njit
+def arithmetic(pairs: int, factor: float) -> float:
+    start = running = lane_numbers() * factor
+    for _ in range(pairs // (4 * LANES)):
+        start = start - factor
+        a, b, c, d = start + 1, start + 2, start + 3, start + 4
+        running += (exp2(factor - a * a) + exp2(factor - b * b)) + (
+            exp2(factor - c * c) + exp2(factor - d * d)
+        )
+    return total(running)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    files, settings = (
+        [parser.parse_args().data / f"races/{race}.csv.gz" for race in NYC],
+        Settings(model="addp"),
+    )
+    model = finish.build(finish.prepare(files, settings, {}).inputs, settings)
+    sampler = model.sampler(CpuBackend())
+    arrays = sampler.start(tick := Tick(0, range(1), 0, model.warmup))
+    for iteration in range(1, 2 * model.warmup):
+        arrays = sampler.step(arrays, Tick(0, range(1), iteration, model.warmup))
+    target, state = sampler.exact, State.of(arrays)
+    given = target.warp(state), target.mixture(state), tick
+    pairs = model.field.runners * (clusters := int(arrays["clusters"][0]))
+    limit = best_seconds(lambda: arithmetic(pairs, np.float32(1e-6)), 50, time.perf_counter)
+    alone = best_seconds(lambda: target.kernels.sweep(*given), 200, time.perf_counter)
+    with kernel_threads(2):
+        together = best_seconds(lambda: target.kernels.sweep(*given), 200, time.perf_counter)
+    print(f"{model.field.runners:,} runners × {clusters} occupied clusters")
+    print(f"sweep: {1e3 * alone:.2f} ms, {pairs / alone:.2g} pairs a second, {alone / limit:.2f} × the limit")
+    print(f"two threads: {alone / together:.2f} times as fast as one")
+
+
+if __name__ == "__main__":
+    main()
