@@ -88,7 +88,8 @@ class Pool:
 
     def log_weights(self, runners: pd.DataFrame, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """Sets of log weights, and each runner's set. With `times`, a new race's are fitted to its splits."""
-        sex, sets = sex_codes(runners), []
+        sex = sex_codes(runners)
+        sets: list[np.ndarray] = []
         chosen = np.empty(len(runners), int)
         races = runners.groupby(["race", "course"], observed=True, dropna=False).indices
         for (race, course), rows in races.items():

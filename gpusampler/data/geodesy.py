@@ -20,7 +20,8 @@ def to_space(positions: np.ndarray) -> np.ndarray:
 
 
 def from_space(points: np.ndarray) -> np.ndarray:
-    lon, lat, _ = _cartesian().transform(*points.T.tolist(), direction="INVERSE")
+    x, y, z = points.T.tolist()
+    lon, lat, _ = _cartesian().transform(x, y, z, direction="INVERSE")
     return np.column_stack([lat, lon])
 
 
@@ -37,8 +38,8 @@ def to_plane(positions: np.ndarray, origin: np.ndarray) -> np.ndarray:
 
 def from_plane(offsets: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """The inverse of `to_plane`."""
-    start = np.broadcast_to(origin, offsets.shape)
+    lat, lon = np.broadcast_to(origin, offsets.shape).T.tolist()
     east, north = offsets.T
     azimuth, metres = np.degrees(np.arctan2(east, north)), np.hypot(east, north)
-    lon, lat, _ = _ELLIPSOID.fwd(*start.T[::-1].tolist(), azimuth.tolist(), metres.tolist())
+    lon, lat, _ = _ELLIPSOID.fwd(lon, lat, azimuth.tolist(), metres.tolist())
     return np.column_stack([lat, lon])

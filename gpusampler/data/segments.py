@@ -126,7 +126,7 @@ def skip_impossible(results: Results, times: np.ndarray, km: np.ndarray) -> Resu
     if len(bad) >= max(_MANY, timed.sum() / 100):
         note += f". {_likely_cause(times[bad], km)}"
     results = replace(results, notes=[*results.notes, note])
-    return skip(skip(results, backwards, NOT_INCREASING), impossible, TOO_FAST)
+    return skip(skip(results, np.asarray(backwards), NOT_INCREASING), impossible, TOO_FAST)
 
 
 def _since_last_known(cumulative: np.ndarray) -> np.ndarray:

@@ -95,7 +95,7 @@ class DirichletLikelihood:
             entries = labels[self._runner] * parameters.shape[1] + self._segment
             shared = self._share_out(parameters.take(entries), tick.rng)
             statistics = self._data.statistics(sizes, sums)
-            statistics.flat += np.bincount(entries + 1, shared["log_shares"], statistics.size)
+            statistics.flat[:] += np.bincount(entries + 1, shared["log_shares"], statistics.size)
             log_likelihood = log_total / BITS + self._constant
             outputs.append(SweepOutput(shared, labels, statistics, log_likelihood, parameters))
         return outputs

@@ -187,7 +187,7 @@ def draw_tables(counts: np.ndarray, shapes: np.ndarray, rng: np.random.Generator
     """
     tables = np.zeros(shapes.shape, np.int64)
     for chain, group, slot in np.ndindex(counts.shape):
-        customers, shape = counts[chain, group, slot], max(shapes[chain, slot], SMALLEST_SHAPE)
+        customers, shape = counts[chain, group, slot], max(float(shapes[chain, slot]), SMALLEST_SHAPE)
         tables[chain, slot] += customers > 0
         seated = 1.0
         while seated < customers:

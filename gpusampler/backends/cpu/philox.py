@@ -4,9 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
-from numba.extending import intrinsic
 
-from gpusampler.backends.cpu.simd import FLOATS, LANES, WORDS, broadcast, vector
+from gpusampler.backends.cpu.simd import FLOATS, LANES, WORDS, broadcast, intrinsic, vector
 
 _WIDE = ir.VectorType(ir.IntType(64), LANES)
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
 LOWEST_EXPONENT = -100.0  # exp2 clamps here, which keeps clear of slow denormals
@@ -24,6 +24,7 @@ Vec: TypeAlias = Any  # for annotations
 
 kernel: Callable[..., Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
 inlined: Callable[..., Any] = numba.njit(forceinline=True, error_model="numpy")
+intrinsic: Callable[..., Any] = numba.extending.intrinsic
 
 # Minimax fits, highest power first: (2^f - 1)/f on [-1/2, 1/2], and log2(1 + f)/f on [√½ - 1, √2 - 1].
 _EXP2 = (0.00132647269, 0.00967151266, 0.0555073374, 0.240222421, 0.693146978)

@@ -64,6 +64,7 @@ class DPClusterModel:
     warmup: int
     start_clusters: int
     sweeps: int = 1
+    patience: float = math.inf
     groups: np.ndarray | None = None
     gaps: Gaps | None = None
     resolution: float = 0.0  # added to the spread of the data, which a few points may lack
@@ -118,7 +119,7 @@ class DPClusterModel:
             moves=self.settings.sampler == "full",
             # In the plane, a drawn cluster has too few parameters to trap its points.
             visits=min(4 * count, 4000 + count // 8) if self.values.shape[1] > 2 else 0,
-            heavy_sweeps=int(min(count / 64, 32, 4000 / count**0.5)),  # most of an iteration's time
+            heavy_sweeps=int(min(count / 64, 32, 1500 / count**0.5)),
         )
 
     def _hyperprior(self, whitening: Whitening) -> Hyperprior:

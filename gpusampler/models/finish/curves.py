@@ -26,6 +26,7 @@ def curve_basis(form: Form, sexes: int, years: np.ndarray) -> np.ndarray:
         return np.zeros((sexes, len(years), 0))
     by_age = eigenbasis(priors.theta_variance * squared_exponential(years, priors.nu), priors.kappa)
     own, level = np.eye(sexes), np.full((len(years), 1), np.sqrt(priors.delta_variance))
+    terms: list[tuple[np.ndarray, np.ndarray]]
     if form.curves == "by sex":
         terms = [(own, by_age)]
     elif form.curves == "interaction":

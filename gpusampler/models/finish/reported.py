@@ -117,11 +117,11 @@ class Reported:
         races = range(model.races) if model.form.weights == "race" else [-1]
         probes = [(race, model.reference_sex, reference_age) for race in races]
         if model.form.cluster_curves or model.form.curves in ("none", "stretch"):
-            for race in np.unique(model.race_course[races], return_index=True)[1] + races[0]:
-                for sex in range(min(model.sexes, 2)):
-                    own = inputs["age_low"][inputs["sex"] == sex]
+            for first in np.unique(model.race_course[races], return_index=True)[1] + races[0]:
+                for each in range(min(model.sexes, 2)):
+                    own = inputs["age_low"][inputs["sex"] == each]
                     nearest = model.ages.nearest(np.quantile(own, PROBE_AGE_LEVELS, method="nearest"))
-                    probes += [(race, sex, age) for age in model.ages.points[nearest]]
+                    probes += [(first, each, age) for age in model.ages.points[nearest]]
         race, sex, age = map(np.array, zip(*dict.fromkeys(probes), strict=True))
         race_names = np.append(inputs["race_names"], "all")
         names = [

@@ -56,7 +56,9 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
         settings=settings,
         report=report,
         warmup=100,
-        start_clusters=round(len(rows) ** 0.5),
+        # About as many as real fields settle at. Their number drifts for hundreds of iterations otherwise.
+        start_clusters=round(min(len(rows) ** 0.72 / 4, 600)),
+        patience=max(200, 20_000_000 // len(rows)),  # a few minutes' worth
     )
 
 
