@@ -7,17 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gpusampler.analysis.race_day import Day
 from gpusampler.models.dpcluster.draws import mixtures
 from gpusampler.models.forecast.conditioning import Conditional, Gaussians, stretches_between, stretches_from
 from gpusampler.models.forecast.inputs import SEXES, age_ranges, groups_of, sex_codes
 from gpusampler.models.weights import log_total
 from gpusampler.trace.reading import inputs_of
 
-COMPONENTS = 3000  # about so many clusters are pooled, from as many draws as that takes
+COMPONENTS = 5000  # about so many clusters are pooled, from as many draws as that takes
 DAY_RUNNERS = 3000  # from which a new race's weights are learnt
-DAY_DOUBT = 0.5  # for each runner of the day, the fitted weights count as this many,
-DAY_PRIOR = 3.0  # and as this many more in each cluster
-DAY_STEPS = 12
 _BLOCK = 128
 _TINY = 1e-300
 
@@ -93,9 +91,11 @@ class Pool:
         chosen = np.empty(len(runners), int)
         races = runners.groupby(["race", "course"], observed=True, dropna=False).indices
         for (race, course), rows in races.items():
-            weights = self._fitted_weights(str(race), str(course))
-            if times is not None and race not in self._inputs["race_names"]:
-                weights = self._days_weights(weights, runners.iloc[rows], times[rows])
+            sizes = self._like(str(race), str(course))
+            if times is None or race in self._inputs["race_names"]:
+                weights = self._by_sex(sizes)
+            else:
+                weights = self._days_weights(sizes, runners.iloc[rows], times[rows])
             chosen[rows] = len(sets) * len(SEXES) + sex[rows]
             sets.append(weights)
         return np.log(np.vstack(sets) + _TINY), chosen
@@ -113,49 +113,45 @@ class Pool:
                 densities[rows] = (log_total(prior + joint) - log_total(prior + given))[:, 0]
         return densities
 
-    def _fitted_weights(self, race: str, course: str) -> np.ndarray:
-        """By sex: those of the race, or else of its course's races, or else of all. Few of a sex borrow."""
+    def _like(self, race: str, course: str) -> np.ndarray:
+        """The sizes of the race's own groups, or else of its course's, or else of all."""
         inputs = self._inputs
         courses = inputs["course_names"][inputs["race_course"]]
         like = (inputs["race_names"] == race)[self._races], (courses == course)[self._races]
-        sizes = self._sizes * next((groups for groups in like if groups.any()), 1)
-        own = self._sexes == np.arange(len(SEXES))[:, None]
-        shares = own * sizes + sizes / sizes.sum()
+        return self._sizes * next((groups for groups in like if groups.any()), 1)
+
+    def _by_sex(self, sizes: np.ndarray) -> np.ndarray:
+        """The groups' weights, pooled in these proportions. A sex with few runners borrows."""
+        shares = (self._sexes == np.arange(len(SEXES))[:, None]) * sizes + sizes / sizes.sum()
         return shares / shares.sum(axis=1, keepdims=True) @ self._weights
 
-    def _days_weights(self, weights: np.ndarray, runners: pd.DataFrame, times: np.ndarray) -> np.ndarray:
-        """Multiply each cluster's weight by a factor that fits the day's splits, given their total so far.
-
-        Early in a race, the file holds the fastest runners only. Fitting how each runner's time divides, and
-        not how long it is, is immune to that. The steps are minorise-maximise, under a gamma prior.
-        """
+    def _days_weights(self, sizes: np.ndarray, runners: pd.DataFrame, times: np.ndarray) -> np.ndarray:
+        """Lean towards the fitted races that the day resembles, and then adjust each cluster's weight."""
         telling = np.flatnonzero(np.count_nonzero(~np.isnan(times), axis=1) > 1)
         if len(telling) < 2:
-            return weights
+            return self._by_sex(sizes)
         chosen = telling[np.argsort(np.nanmax(times[telling], axis=1), kind="stable")]
         chosen = chosen[:: -(-len(chosen) // DAY_RUNNERS)]
-        runners, times, segments = runners.iloc[chosen], times[chosen], len(self.km)
-        log_weights, sex = np.log(weights + _TINY), sex_codes(runners)
-        chances = np.empty(
-            (2, len(chosen), weights.shape[1]), np.float32
-        )  # given the splits, and their total
+        day = self._day(runners.iloc[chosen], times[chosen])
+        races, tilts = np.unique(self._races[sizes > 0]), np.zeros(self._races.max() + 1)
+        by_race = np.array([self._by_sex(sizes * (self._races == race)) for race in races])
+        tilts[races] = day.likeness(by_race)
+        weights = self._by_sex(sizes * tilts[self._races])
+        return day.adjusted(weights, np.nanargmax(times, axis=1), len(chosen) / len(telling) / self._draws)
+
+    def _day(self, runners: pd.DataFrame, times: np.ndarray) -> Day:
+        densities = np.empty((2, len(times), self._weights.shape[1]), np.float32)
         totals = np.where(times == np.nanmax(times, axis=1, keepdims=True), times, np.nan)
-        for known, into in zip((times, totals), chances, strict=True):
+        for known, into in zip((times, totals), densities, strict=True):
             for alike in _alike(runners, known):
-                gaussians = self.gaussians.merged(stretches_between(alike.mats, segments), alike.age_variance)
+                stretches = stretches_between(alike.mats, len(self.km))
+                gaussians = self.gaussians.merged(stretches, alike.age_variance)
                 conditional = Conditional.tempered(gaussians, 1 + len(alike.mats))
                 for rows, values in alike.blocks():
-                    scores = conditional.log_densities(values) + log_weights[sex[rows]]
-                    into[rows] = np.exp(
-                        np.maximum(scores - scores.max(axis=1, keepdims=True), -60), dtype=np.float32
-                    )
-        usual = (1 / chances[1].sum(axis=1)) @ chances[1]
-        prior = DAY_DOUBT * usual + DAY_PRIOR / self._draws * len(chosen) / len(telling)
-        factors = np.ones(weights.shape[1], np.float32)
-        for _ in range(DAY_STEPS):
-            seen, expected = ((1 / (each @ factors)) @ each for each in chances)
-            factors = ((factors * seen + prior) / (expected + prior)).astype(np.float32)
-        return weights * factors / (weights @ factors)[:, None]
+                    scores = conditional.log_densities(values)
+                    scores -= scores.max(axis=1, keepdims=True)
+                    into[rows] = np.exp(np.maximum(scores, -40), dtype=np.float32)
+        return Day(densities, sex_codes(runners))
 
 
 @dataclass(frozen=True)

@@ -35,21 +35,6 @@ class GammaPrior:
 
 
 @dataclass(frozen=True)
-class InverseGammaPrior:
-    """1/x ~ Gamma(shape, rate)."""
-
-    shape: float
-    rate: float
-
-    def draw(self, power: np.ndarray, rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        from scipy.stats import geninvgauss
-
-        spread, scale = 2 * np.sqrt(rate * self.rate), np.sqrt(self.rate / rate)
-        draws = geninvgauss.rvs(power - self.shape, spread, scale=scale, random_state=rng)
-        return np.reshape(draws, np.shape(rate))
-
-
-@dataclass(frozen=True)
 class Weights:
     """Mixture weights and concentrations. Under a DP there is one group, and `log_top` equals its weights."""
 

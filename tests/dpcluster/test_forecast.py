@@ -115,6 +115,15 @@ def test_a_file_of_the_leaders_alone_does_not_mislead(fit):
     assert coverage(learnt) > 0.85
 
 
+def test_a_file_may_hold_many_races(fit):
+    field = race(200, seed=1, year=2021)
+    apart = gpusampler.predict(fit, field.assign(race=[f"town {index}" for index in field.index]), at="20k")[
+        "predicted_s"
+    ]
+    usual = gpusampler.predict(fit, field.assign(year=2020), at="20k")["predicted_s"]
+    np.testing.assert_allclose(apart, usual, atol=0.2)
+
+
 def test_one_runner_gets_arrivals_and_a_chance(fit):
     runner = {"splits": {"20k": "1:40:00"}, "age": 44, "sex": "F"}
     (row,) = gpusampler.predict(fit, **runner).itertuples()

@@ -151,3 +151,16 @@ def test_given_priors_replace_those_that_follow_the_field(field):
 def test_bad_settings_are_named(field, settings, message):
     with pytest.raises(InputError, match=message):
         build(field, "addp", **settings)
+
+
+def test_settings_that_would_have_no_effect_are_refused():
+    with pytest.raises(InputError, match="gibbs cannot fit fair"):
+        build(simulate_results(200), "fair", sampler="gibbs")
+    with pytest.raises(InputError, match="one set of weights there is no gamma_rate"):
+        build(simulate_results(200), "h-addp", priors={"gamma_rate": 1})
+
+
+def test_the_stretch_has_its_stated_prior_whatever_the_shifts_have():
+    model = build(simulate_results(200), "fair", priors={"theta_variance": 0.005, "kappa": 1e-9})
+    variances = (model.basis[0, 10] ** 2).sum() * (model.warp.channels**2).sum(axis=0)
+    np.testing.assert_allclose(variances[1:], model.priors.scale_variance + model.priors.bend_variance, 1e-4)

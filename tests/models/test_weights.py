@@ -4,6 +4,7 @@ import pytest
 from scipy.special import digamma
 
 from gpusampler.models import weights as w
+from gpusampler.models.dpcluster.concentration import InverseGammaPrior
 
 
 def draw_counts(weights, runners, rng):
@@ -32,7 +33,7 @@ def test_clusters_and_concentrations_keep_their_prior(kind):
     alpha, gamma = rng.gamma(2, 1, draws), rng.gamma(3, 0.5, draws)
     prior, groups = w.DirichletProcess(w.GammaPrior(2, 1)), 1
     if kind == "dp, inverse gamma":
-        prior, alpha = w.DirichletProcess(w.InverseGammaPrior(4, 5)), 5 / rng.gamma(4, 1, draws)
+        prior, alpha = w.DirichletProcess(InverseGammaPrior(4, 5)), 5 / rng.gamma(4, 1, draws)
     clusters = seat(np.full(draws, runners), alpha, rng)
     if kind == "hdp":
         prior, groups = w.HierarchicalDirichletProcess(w.GammaPrior(2, 1), w.GammaPrior(3, 2)), 2

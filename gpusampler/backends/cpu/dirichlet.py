@@ -105,7 +105,7 @@ def _prune(layout: Layout, terms: Padded, tile: int, bounds: np.ndarray, kept: n
                 kept[count] = cluster
                 count += np.uint32(bounds[cluster] > -NEGLIGIBLE_BITS)
     kept[count] = width - 1
-    return np.int64(count)
+    return int(np.int64(count))
 
 
 @inlined

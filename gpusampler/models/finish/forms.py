@@ -29,8 +29,8 @@ class Priors:
     alpha_rate: float = 10.0
     gamma_shape: float = 1.0
     gamma_rate: float = 10.0
-    scale_variance: float = 0.01
-    bend_variance: float = 0.03
+    scale_variance: float = 0.0225
+    bend_variance: float = 0.0675
     course_share: float = 0.4
 
 
@@ -84,6 +84,8 @@ def form_of(settings: Settings) -> Form:
                 f"--weights {value} is for {' and '.join(CHOICE_OF_WEIGHTS)}, not {settings.model}"
             )
         form = replace(form, weights=value)
+    if settings.sampler == "gibbs" and form.curves == "stretch":
+        raise InputError("--sampler gibbs cannot fit fair, whose curves have no conjugate draw: use h-addp")
     known = _prior_names(form)
     for name, value in settings.priors.items():
         if name not in known:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.backends.shifted import Field
+from gpusampler.errors import InputError
 from gpusampler.models.finish.ages import AgeGrid
 from gpusampler.models.finish.clock import TYPICAL_HOURS, Clock, LogClock
 from gpusampler.models.finish.curves import course_mixing, curve_basis
@@ -80,6 +81,8 @@ class FinishModel:
         self.groups, self._kind_group = _distinct(self.race_course[kinds[0]], *kinds[1:])
         self.group_sizes = np.bincount(self._kind_group, np.bincount(self._runner_kind))
         self.weight_sets = {"one": 1, "race": self.races, "group": len(self.group_sizes)}[self.form.weights]
+        if not self.hierarchical and (unused := settings.priors.keys() & {"gamma_shape", "gamma_rate"}):
+            raise InputError(f"with one set of weights there is no {min(unused)}: set alpha's prior")
 
         rows = self._rows(*self.groups[1:])
         self._centring = np.zeros((self.courses + 1, rows.shape[1]))

@@ -54,7 +54,8 @@ class Stretch:
             np.arange(len(unit)), BEND_LENGTH
         )
         self.channels = np.eye(1 + len(unit))
-        self.channels[1:, 1:] = np.linalg.cholesky(covariance / priors.theta_variance).T
+        of_shifts = priors.theta_variance * (1 + priors.omega_ratio / 2) + priors.delta_variance
+        self.channels[1:, 1:] = np.linalg.cholesky(covariance / of_shifts).T
         gradients = np.diff(unit) / np.diff(self.knots)
         bends = np.diff(gradients, prepend=0, append=0)
         self._by_slope = np.column_stack([-bends @ np.maximum(-self.knots, 0) ** 2 / 2, unit[0], bends])

@@ -49,7 +49,7 @@ def prepare(sources: Source | Sequence[Source], settings: Settings, columns: Map
 
 def sex_codes(runners: pd.DataFrame) -> np.ndarray:
     """Indices into `SEXES`."""
-    return (pd.Index(SEXES).get_indexer(runners["sex"]) % len(SEXES)).astype(np.int8)
+    return (pd.Index(SEXES).get_indexer(runners["sex"]) % len(SEXES)).astype(np.int32)
 
 
 def age_ranges(low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -84,6 +84,7 @@ class FinishSampler:
         for move in ROUNDS * self.moves[:: tick.rng.choice([1, -1])]:
             end = move(end, arrays, tick)
         if field is self.exact.field or tick.iteration <= tick.warmup / 6:
+            arrays["sketch_acceptance"] = np.ones(len(tick.chains))
             return end
         current, proposed = (self.exact.score(each.state, gradient=False) for each in (start, end))
         log_ratio = start.likelihood.value - end.likelihood.value

@@ -38,8 +38,6 @@ class MixtureSampler:
     sweeps: int = 1  # an iteration
     moves: bool = True  # False leaves plain blocked Gibbs
     group_count: int = 1  # at least; groups may be empty
-    # A likelihood's own move with the groups' weights summed out. It takes the place of births and deaths.
-    before_sweep: Callable[[Chain, np.random.Generator], Chain] | None = None
     retiling: Retiling | None = None
 
     @property
@@ -82,15 +80,13 @@ class MixtureSampler:
             if tick.tuning:
                 chain = self._tune(chain, tick.iteration)
             context = self.likelihood, self.groups, self.hierarchical, tick.rng
-            chain, births = (chain, 0) if self.before_sweep else birth_and_death(chain, *context)
+            chain, births = birth_and_death(chain, *context)
             chain, splits, merges = split_and_merge(chain, *context)
             retilings = 0
             if self.retiling:
                 chain, retilings = self.retiling(chain, self.likelihood, self.groups, tick.rng)
             chains[index], changes[index] = chain, (births, splits, merges, retilings)
         for number in range(tick.iteration * self.sweeps, (tick.iteration + 1) * self.sweeps):
-            if self.before_sweep and self.moves:
-                chains = [self.before_sweep(chain, tick.rng) for chain in chains]
             chains = self._sweep([self._redraw_weights(chain, tick.rng) for chain in chains], tick, number)
         return pack(chains) | dict(zip(_COUNTED, changes.T, strict=True))
 
