@@ -12,7 +12,18 @@ from functools import cache
 import numpy as np
 
 from gpusampler.backends.cpu.philox import uniforms
-from gpusampler.backends.cpu.simd import LANES, exp2, kernel, load, log2, maximum, splat, store, where_less
+from gpusampler.backends.cpu.simd import (
+    LANES,
+    aligned_zeros,
+    exp2,
+    kernel,
+    load,
+    log2,
+    maximum,
+    splat,
+    store,
+    where_less,
+)
 from gpusampler.backends.cpu.threads import run_split
 from gpusampler.sampling.mixture.likelihood import SweepInput, SweepOutput
 
@@ -103,10 +114,10 @@ def _assign(
     log_densities: np.ndarray,
 ) -> None:
     dimensions, clusters = values.shape[1], len(rows)
-    block = _aligned(dimensions)
-    centred = _aligned(dimensions)
-    scores = _aligned(clusters)
-    results = _aligned(2)
+    block = aligned_zeros(dimensions, BLOCK)
+    centred = aligned_zeros(dimensions, BLOCK)
+    scores = aligned_zeros(clusters, BLOCK)
+    results = aligned_zeros(2, BLOCK)
     no_offsets = np.zeros(clusters, np.float32)
     for first in range(start, end, BLOCK):
         size, one_group = min(BLOCK, end - first), True
@@ -139,14 +150,6 @@ def _assign(
             if results[0, lane] < free and labels[first + lane] < free:
                 labels[first + lane] = results[0, lane]
             log_densities[first + lane] = results[1, lane]
-
-
-@kernel
-def _aligned(rows: int) -> np.ndarray:
-    """Zeros shaped (rows, BLOCK), on a cache line's edge so that no vector straddles two."""
-    memory = np.zeros(rows * BLOCK + LANES, np.float32)
-    skip = LANES - np.int64(memory.ctypes.data) // 4 % LANES
-    return memory[skip : skip + rows * BLOCK].reshape(rows, BLOCK)
 
 
 @kernel

@@ -11,6 +11,7 @@ from gpusampler.backends.cpu.simd import (
     LANES,
     Vec,
     add,
+    aligned_zeros,
     exp2,
     inlined,
     kernel,
@@ -91,6 +92,7 @@ def _grid_forces(
     atoms: int,
     per_point: float,
     windows: np.ndarray,
+    offsets: np.ndarray,
     bells: np.ndarray,
     ratios: np.ndarray,
     by_size: np.ndarray,
@@ -102,10 +104,14 @@ def _grid_forces(
     """
     points, stride = data.shape[1], lane_numbers() * per_point
     leap = LANES * per_point
+    for slot in range(0, atoms, LANES):
+        nearest = load(places, slot) - (GRID_WINDOW - LANES) // 2
+        store(offsets, slot, minimum(maximum(nearest, 0), points - GRID_WINDOW))
+    for atom in range(np.uint64(atoms)):
+        windows[atom] = np.int32(offsets[atom]) & -LANES
+        offsets[atom] = (np.float32(windows[atom]) - places[atom]) * np.float32(per_point)
     for atom in range(atoms):
-        nearest = places[atom] - (GRID_WINDOW - LANES) // 2
-        windows[atom] = int(min(nearest, points - GRID_WINDOW)) // LANES * LANES if nearest > 0 else 0
-        distance = stride + (windows[atom] - places[atom]) * per_point
+        distance = stride + offsets[atom]
         for part in range(GRID_WINDOW // LANES):
             _bell(bells, atom * GRID_WINDOW + part * LANES, distance + part * leap)
     for row in range(first_row, stop_row):
@@ -132,7 +138,7 @@ def _grid_forces(
                 q2, q3 = b2 * load(ratios, at + 32), b3 * load(ratios, at + 48)
                 by_size[group, atom] += total((q0 + q1) + (q2 + q3))
                 s0, s1, s2, s3 = s0 + size * q0, s1 + size * q1, s2 + size * q2, s3 + size * q3
-        d0 = stride + (windows[atom] - places[atom]) * per_point
+        d0 = stride + offsets[atom]
         d1, d2, d3 = d0 + leap, d0 + 2 * leap, d0 + 3 * leap
         s0, s1, s2, s3 = s0 * d0, s1 * d1, s2 * d2, s3 * d3
         by_mean[atom] = total((s0 + s1) + (s2 + s3))
@@ -199,8 +205,8 @@ def trajectory(
     sizes, rhos, by_jacobian, by_size = np.zeros_like(u), np.zeros_like(u), np.zeros_like(u), np.zeros_like(u)
     runners, log_sizes, shapes = np.zeros_like(v), np.zeros_like(v), np.zeros_like(v)
     by_runners, places, by_mean = np.zeros_like(v), np.zeros_like(v), np.zeros_like(v)
-    windows, bells = np.empty(slots, np.int64), np.empty(slots * GRID_WINDOW, np.float32)
-    ratios = np.empty(data.size, np.float32)
+    windows, bells = np.empty(slots, np.int32), aligned_zeros(slots, GRID_WINDOW)
+    offsets, ratios = np.zeros_like(v), aligned_zeros(len(data), data.shape[1])
     for step in range(steps + 1):
         time = step_size / 2 if step in (0, steps) else step_size
         _drift(u, u_momentum, time)
@@ -233,7 +239,7 @@ def trajectory(
                 store(places, slot, place)
             squares += _grid_forces(
                 data, row_weights, means_start[means], means_start[means + 1], sizes, places, atoms,
-                per_point, windows, bells, ratios, by_size, by_mean,
+                per_point, windows, offsets, bells, ratios, by_size, by_mean,
             )  # fmt: skip
             for slot in range(0, slots, LANES):
                 impulse = load(by_mean, slot) * (step_size * per_point)

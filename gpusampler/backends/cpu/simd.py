@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
@@ -154,6 +155,14 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 def add(array: Any, offset: int, value: Vec) -> None:
     """Add to the lanes `offset` onwards."""
     store(array, offset, load(array, offset) + value)
+
+
+@kernel
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
+    """They start on a cache line's edge, so that no whole vector straddles two."""
+    memory = np.zeros(rows * columns + LANES, np.float32)
+    skip = LANES - np.int64(memory.ctypes.data) // 4 % LANES
+    return memory[skip : skip + rows * columns].reshape(rows, columns)
 
 
 @intrinsic
