@@ -14,12 +14,11 @@ from pathlib import Path
 
 import numba
 import numpy as np
-from measuring import best_seconds
+from measuring import arithmetic, best_seconds
 from pacing_starts import boston_files
 from threadpoolctl import threadpool_limits
 
 from gpusampler.backends.cpu import dirichlet
-from gpusampler.backends.cpu.simd import LANES, exp2, lane_numbers, total
 from gpusampler.backends.cpu.threads import kernel_threads
 from gpusampler.backends.dirichlet import TILE
 from gpusampler.backends.select import CpuBackend
@@ -45,19 +44,6 @@ def numpy_sweep(features, mats, groups, terms, rng):
         log_total += (peaks + np.log2(running[:, -1:])).sum(dtype=float)
     sums = [np.bincount(labels, column, len(terms.coefficients)) for column in features.T]
     return labels, np.bincount(mats * len(terms.coefficients) + labels), sums, log_total
-
-
-@numba.njit
-def arithmetic(pairs, factor):
-    """Four independent chains of operations, which the processor overlaps with the next turn's."""
-    start = running = lane_numbers() * factor
-    for _ in range(pairs // (4 * LANES)):
-        start = start - factor
-        a, b, c, d = start, start + 1, start + 2, start + 3
-        for _ in range(SEGMENTS):
-            a, b, c, d = a * factor + start, b * factor + start, c * factor + start, d * factor + start
-        running += (exp2(a) + exp2(b)) + (exp2(c) + exp2(d))
-    return total(running)
 
 
 @numba.njit
@@ -98,7 +84,7 @@ def main():
     pairs = len(chain.labels) * chain.clusters
     scored = scored_clusters(kernels._layout, dirichlet._padded(terms)) / chain.clusters
     sweep, in_numpy = best_seconds(ours, 30), best_seconds(theirs, 3)
-    limit = best_seconds(lambda: arithmetic(pairs, np.float32(1e-6)), 10)
+    limit = best_seconds(lambda: arithmetic(pairs, SEGMENTS, np.float32(1e-6)), 10)
     alone = best_seconds(ours, 30, time.perf_counter)
     with kernel_threads(2):
         together = best_seconds(ours, 30, time.perf_counter)

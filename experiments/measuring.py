@@ -1,4 +1,4 @@
-"""What the benchmarks share: timing a call or a whole command, and a fit's worst figures."""
+"""What the benchmarks share: timing a call or a command, the arithmetic limit, and a fit's worst figures."""
 
 import os
 import subprocess
@@ -7,7 +7,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numba
+
 import gpusampler
+from gpusampler.backends.cpu.simd import LANES, exp2, lane_numbers, total
 
 # A child's peak memory starts from its parent's, so a small process stands between.
 _LAUNCH = """import resource, subprocess, sys
@@ -37,6 +40,32 @@ def best_seconds(
         call()
         seconds.append(clock() - began)
     return min(seconds)
+
+
+@numba.njit
+def arithmetic(pairs: int, multiply_adds: int, factor: float) -> float:
+    """The limit of an assignment kernel: each pair's multiply-adds and exponential, on registers alone.
+
+    Eight independent chains of operations keep the processor's pipes full.
+    """
+    start = running = lane_numbers() * factor
+    for _ in range(pairs // (8 * LANES)):
+        start = start - factor
+        a, b, c, d, e, f, g, h = (
+            start,
+            start + 1,
+            start + 2,
+            start + 3,
+            start + 4,
+            start + 5,
+            start + 6,
+            start + 7,
+        )
+        for _ in range(multiply_adds):
+            a, b, c, d = a * factor + start, b * factor + start, c * factor + start, d * factor + start
+            e, f, g, h = e * factor + start, f * factor + start, g * factor + start, h * factor + start
+        running += ((exp2(a) + exp2(b)) + (exp2(c) + exp2(d))) + ((exp2(e) + exp2(f)) + (exp2(g) + exp2(h)))
+    return total(running)
 
 
 def worst_figures(fit: Any) -> dict[str, Any]:

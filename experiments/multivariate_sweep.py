@@ -4,7 +4,8 @@
 
 The points come from 20 Student-t clusters, so neither model is exactly right. scikit-learn gets as many
 components as DPCluster's draws have occupied clusters. A sweep is all of one blocked Gibbs step: weights,
-assignments, clusters and hyperparameters. Times are CPU seconds.
+assignments, clusters and hyperparameters. Times are CPU seconds. The kernel alone, with its statistics, is
+also set against a loop over registers that does only its arithmetic, and timed on two threads.
 """
 
 import argparse
@@ -14,13 +15,17 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from measuring import arithmetic, best_seconds
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import BayesianGaussianMixture
 from threadpoolctl import threadpool_limits
 
 from gpusampler import DPCluster
+from gpusampler.backends.cpu.threads import kernel_threads
 from gpusampler.backends.select import CpuBackend
 from gpusampler.sampling.interface import Tick
+from gpusampler.sampling.mixture.chain import unpack
+from gpusampler.sampling.mixture.likelihood import SweepInput
 from gpusampler.trace.reading import model_of
 
 CLUSTERS, DEGREES, TIMED = 20, 12, 20
@@ -44,6 +49,23 @@ def step_seconds(fitted, clusters, moves):
     return np.mean(seconds[TIMED:])
 
 
+def kernel_figures(fitted, clusters):
+    sampler = replace(model_of(fitted.trace_).sampler(CpuBackend()), start_clusters=clusters)
+    (chain,) = unpack(sampler.start(tick := Tick(0, range(1), 0, 0)))
+    given = [SweepInput(chain.shared, chain.parameters, chain.log_weights, chain.labels, chain.clusters)]
+    pairs, dimensions = len(chain.labels) * chain.clusters, fitted.n_features_in_
+    operations = dimensions * (dimensions + 3) // 2
+    limit = best_seconds(lambda: arithmetic(pairs, operations, np.float32(1e-6)), 10)
+    alone = best_seconds(lambda: sampler.likelihood.sweep(given, tick, 0), 30, time.perf_counter)
+    with kernel_threads(2):
+        together = best_seconds(lambda: sampler.likelihood.sweep(given, tick, 0), 30, time.perf_counter)
+    return {
+        "kernel, ms": 1000 * alone,
+        "times the limit": alone / limit,
+        "gain of two threads": alone / together,
+    }
+
+
 def compare(points, dimensions, iterations):
     train, test = np.split(simulate(points + points // 4, dimensions, np.random.default_rng(0)), [points])
     began = time.process_time()
@@ -59,6 +81,7 @@ def compare(points, dimensions, iterations):
     sweep = step_seconds(ours, clusters, moves=False)
     return {
         "clusters": clusters,
+        **kernel_figures(ours, clusters),
         "sweep, ms": 1000 * sweep,
         "sweep with births, splits and merges, ms": 1000 * step_seconds(ours, clusters, moves=True),
         "scikit-learn iteration, ms": 1000 * their_step,

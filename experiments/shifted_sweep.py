@@ -10,30 +10,16 @@ import argparse
 import time
 from pathlib import Path
 
-import numba
 import numpy as np
-from measuring import best_seconds
+from measuring import arithmetic, best_seconds
 from study import NYC
 
-from gpusampler.backends.cpu.simd import LANES, exp2, lane_numbers, total
 from gpusampler.backends.cpu.threads import kernel_threads
 from gpusampler.backends.select import CpuBackend
 from gpusampler.models import finish
 from gpusampler.sampling.finish.state import State
 from gpusampler.sampling.interface import Tick
 from gpusampler.settings import Settings
-
-
-@numba.njit
-def arithmetic(pairs: int, factor: float) -> float:
-    start = running = lane_numbers() * factor
-    for _ in range(pairs // (4 * LANES)):
-        start = start - factor
-        a, b, c, d = start + 1, start + 2, start + 3, start + 4
-        running += (exp2(factor - a * a) + exp2(factor - b * b)) + (
-            exp2(factor - c * c) + exp2(factor - d * d)
-        )
-    return total(running)
 
 
 def main() -> None:
@@ -51,7 +37,7 @@ def main() -> None:
     target, state = sampler.exact, State.of(arrays)
     given = target.warp(state), target.mixture(state), tick
     pairs = model.field.runners * (clusters := int(arrays["clusters"][0]))
-    limit = best_seconds(lambda: arithmetic(pairs, np.float32(1e-6)), 50, time.perf_counter)
+    limit = best_seconds(lambda: arithmetic(pairs, 1, np.float32(1e-6)), 50, time.perf_counter)
     alone = best_seconds(lambda: target.kernels.sweep(*given), 200, time.perf_counter)
     with kernel_threads(2):
         together = best_seconds(lambda: target.kernels.sweep(*given), 200, time.perf_counter)
