@@ -9,6 +9,7 @@ from gpusampler.backends.cpu.philox import uniforms
 from gpusampler.backends.cpu.simd import (
     LANES,
     Vec,
+    aligned_zeros,
     exp2,
     inlined,
     kernel,
@@ -73,7 +74,7 @@ def _padded(terms: Terms) -> Padded:
 
 @inlined
 def _scratch(width: int) -> Scratch:
-    return np.empty(width, np.float32), np.empty(width + 1, np.uint32), np.empty((width, TILE), np.float32)
+    return np.empty(width, np.float32), np.empty(width + 1, np.uint32), aligned_zeros(width, TILE)
 
 
 @inlined

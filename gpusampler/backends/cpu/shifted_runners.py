@@ -14,6 +14,7 @@ from gpusampler.backends.cpu.simd import (
     LANES,
     Vec,
     add,
+    aligned_zeros,
     exp2,
     inlined,
     kernel,
@@ -124,7 +125,7 @@ def likelihood(
     """
     gradient = out.shape[1] > 1
     near, near_slots = np.empty((3, slots), np.float32), np.empty(slots, np.int64)
-    by_bend = np.empty((len(knots), LANES), np.float32)
+    by_bend = aligned_zeros(len(knots), LANES)
     for chunk in range(len(chunks)):
         first, stop, group = chunks[chunk, 0], chunks[chunk, 1], chunks[chunk, 2]
         weights_at, means_at = chunks[chunk, 3] * slots, chunks[chunk, 4] * slots
@@ -186,8 +187,8 @@ def sweep(
 ) -> None:
     """out[chunk, (size, Σ scaled residual), slot], and Σ scaled residual²; key = (seed, iteration, chain)."""
     near, near_slots = np.empty((3, slots), np.float32), np.empty(slots, np.int64)
-    cumulative, sums = np.empty((slots, TILE), np.float32), np.empty((slots, 2, LANES), np.float32)
-    targets, offsets = np.empty(TILE, np.float32), np.empty(TILE, np.float32)
+    cumulative, sums = aligned_zeros(slots, TILE), aligned_zeros(2 * slots, LANES)
+    targets, offsets = aligned_zeros(1, TILE), aligned_zeros(1, TILE)
     for chunk in range(len(chunks)):
         first, stop, group = chunks[chunk, 0], chunks[chunk, 1], chunks[chunk, 2]
         weights_at, means_at = chunks[chunk, 3] * slots, chunks[chunk, 4] * slots
