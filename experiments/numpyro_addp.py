@@ -4,17 +4,21 @@
 
 It has our priors, with 20 clusters of Dirichlet(α/20) weights in place of the DP. The likelihood is written
 by hand in float32, the curves are whitened by their approximate posterior, and chains start from a fitted
-mixture. Each CPU core runs a chain; a GPU runs 16 together. Its draws are turned into our judged quantities.
+mixture. Each CPU core runs a chain in a process of its own, which is four times as fast as sharing one; a GPU
+runs 16 together. Its draws are turned into our judged quantities. Needs Linux.
 
 If the warm-up does not end in time, the rate is an estimate that takes every draw as independent.
 """
 
 import argparse
 import json
+import os
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +32,6 @@ from numpyro.infer import NUTS
 from scipy.linalg import solve_triangular
 from sklearn.mixture import GaussianMixture
 
-from gpusampler.backends.cpu.threads import available_threads
 from gpusampler.models import finish
 from gpusampler.models.finish.model import Draws, FinishModel
 from gpusampler.sampling.interface import Role
@@ -36,7 +39,6 @@ from gpusampler.sampling.quantities import entry_name
 from gpusampler.settings import Settings
 
 CLUSTERS, WARMUP, GPU_CHAINS = 20, 200, 16
-jax.config.update("jax_num_cpu_devices", available_threads())
 
 
 class Posterior:
@@ -115,23 +117,27 @@ class Run:
     gradients: list[int]
 
 
-def run_chains(posterior: Posterior, device: Any, seeds: range, seconds: float) -> Run:
+def run_chains(posterior: Posterior, seeds: range, seconds: float) -> Run:
     nuts, run = NUTS(potential_fn=posterior.potential), Run([], [], [])
-    with jax.default_device(device):
-        starts = jax.tree.map(lambda *x: jnp.array(x, jnp.float32), *map(posterior.start, seeds))
-        keys = jax.random.split(jax.random.PRNGKey(seeds[0]), len(seeds))
-        if len(seeds) == 1:
-            starts, keys = jax.tree.map(lambda x: x[0], (starts, keys))
-        state = nuts.init(keys, WARMUP, starts)
-        step: Callable[[Any], Any] = jax.jit(lambda state: nuts.sample(state, (), {}))
-        state = jax.block_until_ready(step(step(state)))  # compilation is not timed
-        while sum(run.seconds) < seconds:
-            began = time.perf_counter()
-            state = jax.block_until_ready(step(state))
-            run.seconds.append(time.perf_counter() - began)
-            run.gradients.append(int(state.num_steps.max()))
-            run.points.append(jax.tree.map(lambda x: np.array(x if len(seeds) > 1 else x[None]), state.z))
+    starts = jax.tree.map(lambda *x: jnp.array(x, jnp.float32), *map(posterior.start, seeds))
+    keys = jax.random.split(jax.random.PRNGKey(seeds[0]), len(seeds))
+    if len(seeds) == 1:
+        starts, keys = jax.tree.map(lambda x: x[0], (starts, keys))
+    state = nuts.init(keys, WARMUP, starts)
+    step: Callable[[Any], Any] = jax.jit(lambda state: nuts.sample(state, (), {}))
+    state = jax.block_until_ready(step(step(state)))  # compilation is not timed
+    while sum(run.seconds) < seconds:
+        began = time.perf_counter()
+        state = jax.block_until_ready(step(state))
+        run.seconds.append(time.perf_counter() - began)
+        run.gradients.append(int(state.num_steps.max()))
+        run.points.append(jax.tree.map(lambda x: np.array(x if len(seeds) > 1 else x[None]), state.z))
     return run
+
+
+def run_on_core(posterior: Posterior, seconds: float, core: int) -> Run:
+    os.sched_setaffinity(0, {core})
+    return run_chains(posterior, range(core, core + 1), seconds)
 
 
 def benchmark(sources: Any, seconds: float) -> tuple[dict[str, Any], pd.DataFrame | None]:
@@ -139,10 +145,12 @@ def benchmark(sources: Any, seconds: float) -> tuple[dict[str, Any], pd.DataFram
     settings = Settings(model="addp")
     posterior = Posterior(FinishModel(finish.prepare(sources, settings, {}).inputs, settings))
     platform = jax.default_backend()
-    devices, batch = (jax.devices(), 1) if platform == "cpu" else (jax.devices()[:1], GPU_CHAINS)
-    with ThreadPoolExecutor(len(devices)) as pool:
-        seeds = [range(index * batch, (index + 1) * batch) for index in range(len(devices))]
-        runs = list(pool.map(lambda *own: run_chains(posterior, *own, seconds), devices, seeds))
+    if platform == "cpu":
+        cores, batch = os.sched_getaffinity(0), 1
+        with ProcessPoolExecutor(len(cores), get_context("spawn")) as pool:
+            runs = list(pool.map(partial(run_on_core, posterior, seconds), cores))
+    else:
+        runs, batch = [run_chains(posterior, range(GPU_CHAINS), seconds)], GPU_CHAINS
     chains, draws = batch * len(runs), min(len(run.points) for run in runs) - WARMUP
     gradient_s = np.mean([sum(run.seconds) / sum(run.gradients) for run in runs])
     rates = {"platform": platform, "chains": chains, "gradient_ms": 1000 * gradient_s}
