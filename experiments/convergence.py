@@ -9,12 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 from measuring import measure, worst_figures
-from study import BOSTON, NYC, Study, markdown, study_parser
+from study import BOSTON, CITIES, NYC, Study, markdown, study_parser
 
 import gpusampler
 from gpusampler.models.catalog import FINISH_MODELS
 
-CITIES = ["nyc-2010", "nyc-2011", "boston-2010", "boston-2011", "london-2014", "london-2015"]
 FITS = {f"nyc-{model}": (NYC, model, 0) for model in FINISH_MODELS} | {
     "nyc-addp-seed-1": (NYC, "addp", 1),
     "nyc-addp-seed-2": (NYC, "addp", 2),

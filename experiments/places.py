@@ -109,7 +109,7 @@ def counts(name, found, truth):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--draws", type=int, help="by default, each fit runs until converged")
+    parser.add_argument("--draws", type=int, help="by default, until converged; 100 for the journeys")
     parser.add_argument("--commuters", type=int, default=3)
     args = parser.parse_args()
 
@@ -135,7 +135,8 @@ def main():
     print(table.round(2).to_string(), flush=True)
 
     journeys = pd.read_csv(args.data / "places/gotrack-brazil.csv.gz").groupby("user")
-    sizes = pd.DataFrame([{k: len(v) for k, v in found_by_each(j, args.draws).items()} for _, j in journeys])
+    found = [found_by_each(fixes, args.draws or 100) for _, fixes in journeys]
+    sizes = pd.DataFrame([{method: len(places) for method, places in each.items()} for each in found])
     print(f"\nPlaces in {len(journeys)} journeys:\n{sizes.sum().astype(int).to_string()}")
 
 

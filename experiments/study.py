@@ -13,6 +13,7 @@ import gpusampler
 
 NYC = [f"nyc-{year}" for year in range(2006, 2012)]
 BOSTON = [f"boston-{year}" for year in (2009, 2010, 2011, 2012, 2015, 2017, 2018)]
+CITIES = ["nyc-2010", "nyc-2011", "boston-2010", "boston-2011", "london-2014", "london-2015"]
 AGE_FACTORS = "marathon-age-factors"
 
 

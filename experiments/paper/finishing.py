@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from study import AGE_FACTORS, NYC, Study
+from study import AGE_FACTORS, CITIES, NYC, Study
 
 import gpusampler
 from gpusampler.analysis.finish.bands import choose_bands
@@ -16,7 +16,6 @@ from gpusampler.reporting.findings.finish import FinishFindings
 from paper import CLAIM, Results
 from paper import finishing_figures as drawn
 
-CITIES = ["boston-2010", "boston-2011", "london-2014", "london-2015", "nyc-2010", "nyc-2011"]
 STANDARDS = ("boston-2013", "nyc-2024", "london-2026")  # the paper's 3:25 for men is in Boston's of 2013
 PAPER_SIGMAS_MIN = (5.8, 19.0)
 _HELD = 1e8  # the shape of an inverse gamma prior that no field can move

@@ -111,7 +111,7 @@ def time_axis(axis: Axis, most: int = 5) -> None:
 
 
 def percent_axis(axis: Axis, whole: float = 100, most: int = 5) -> None:
-    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
     axis.set_major_formatter(FuncFormatter(lambda x, _: f"{100 * x / whole:.4g}%".replace("-", "−")))
 
 
