@@ -16,6 +16,7 @@ from gpusampler.trace.reading import inputs_of
 
 COMPONENTS = 5000  # about so many clusters are pooled, from as many draws as that takes
 DAY_RUNNERS = 3000  # from which a new race's weights are learnt
+SCORED = "the log paces between a runner's mats, given age and sex"
 _BLOCK = 128
 _TINY = 1e-300
 
@@ -53,6 +54,10 @@ def forecast(
             )
             quantiles[rows[:, None], later] = elapsed[:, None, None] + np.exp(remaining)
     return quantiles, np.where(np.isnan(target_s), np.nan, chances)
+
+
+def log_densities(fit: xr.DataTree, runners: pd.DataFrame, times: np.ndarray) -> np.ndarray:
+    return Pool(fit).log_densities(runners, times)
 
 
 def fitted_runners(fit: xr.DataTree) -> pd.DataFrame:

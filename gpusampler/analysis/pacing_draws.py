@@ -10,6 +10,8 @@ from gpusampler.models.pacing.mixture import Mixture
 from gpusampler.trace.reading import inputs_of, model_of, sample_draws
 
 COMPONENTS = 8000  # a fit of few runners has few clusters, and so gets the many draws that it needs
+SCORING_COMPONENTS = 20_000  # the density of an odd runner hangs on small clusters
+SCORED = "the fractions of time between a runner's mats"
 
 
 def pooled_mixture(
@@ -37,6 +39,11 @@ def forecast(
     """Quantiles of arrival (runners, mats and finish, levels), and the chances of beating `target_s`."""
     mixture, kinds = pooled_mixture(fit, runners)
     return mixture.forecast(times, kinds, levels, target_s, later_mats=later_mats)
+
+
+def log_densities(fit: xr.DataTree, runners: pd.DataFrame, times: np.ndarray) -> np.ndarray:
+    mixture, kinds = pooled_mixture(fit, runners, SCORING_COMPONENTS)
+    return mixture.log_densities(times, kinds)
 
 
 def fitted_runners(fit: xr.DataTree) -> pd.DataFrame:

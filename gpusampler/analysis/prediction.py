@@ -22,7 +22,7 @@ from gpusampler.trace.reading import Fit, inputs_of, mark_convergence, open_fit,
 LEVELS = {"predicted": 0.5, "low": 0.05, "high": 0.95}
 ASSUMPTION = "forecasts assume that the runner finishes; low and high bound a 90% interval"
 
-# Each has `forecast(fit, runners, times, levels, target_s, later_mats)` and `fitted_runners(fit)`.
+# Each has `forecast`, `log_densities`, `fitted_runners` and `SCORED`.
 _FORECASTERS = {"pacing": "pacing_draws", "forecast": "forecast"}
 _FAN_RUNNERS = {"steady": 0.15, "typical": 0.5, "fading": 0.9}  # by quantile of the fade
 
@@ -50,7 +50,7 @@ def predict(
     mat. Times are seconds, or text such as "1:45:00". `attrs["notes"]` says what was read and left out.
     """
     tree = open_fit(fit)
-    forecaster, km = _forecaster(tree), inputs_of(tree)["km"]
+    forecaster, km = forecaster_of(tree), inputs_of(tree)["km"]
     target_s = np.nan if target is None else seconds_of("target", target)
     if (sources is None) == (not splits):
         raise InputError("give either a file of runners, or one runner's splits, as in --split half=1:45:00")
@@ -96,7 +96,7 @@ def predict(
 def forecast_fan(fit: Fit) -> pd.DataFrame:
     """For three of the fit's own runners, the forecast of the finish as it stood at each of their mats."""
     tree = open_fit(fit)
-    forecaster, inputs = _forecaster(tree), inputs_of(tree)
+    forecaster, inputs = forecaster_of(tree), inputs_of(tree)
     times, km = inputs["times"], inputs["km"]
     crossed = np.count_nonzero(~np.isnan(times), axis=1)
     fullest = np.flatnonzero(crossed == crossed.max())
@@ -128,7 +128,7 @@ def seconds_of(name: str, time: Time) -> float:
     return seconds
 
 
-def _forecaster(fit: xr.DataTree) -> ModuleType:
+def forecaster_of(fit: xr.DataTree) -> ModuleType:
     require_model(fit, tuple(_FORECASTERS), "predict")
     return import_module(f"{__package__}.{_FORECASTERS[fit.attrs['model']]}")
 

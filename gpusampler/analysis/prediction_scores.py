@@ -1,4 +1,4 @@
-"""The pacing model's held-out log density."""
+"""The held-out log density of a model of splits."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,21 +6,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gpusampler.analysis.pacing_draws import fitted_runners, pooled_mixture
+from gpusampler.analysis.prediction import forecaster_of
 from gpusampler.data.segments import read_finishers
 from gpusampler.data.sources import Source
 from gpusampler.trace.reading import inputs_of
-
-COMPONENTS = 20_000  # more than forecasts use, as the density of an odd runner hangs on small clusters
 
 
 def log_densities(
     fit: xr.DataTree, sources: Source | Sequence[Source] | None, columns: Mapping[str, str] | None
 ) -> pd.DataFrame:
     """`log_density`, `skipped` and `race` for each row of `sources`, or for each held-out runner."""
-    inputs, notes = inputs_of(fit), []
+    forecaster, inputs, notes = forecaster_of(fit), inputs_of(fit), []
     if sources is None:
-        runners = fitted_runners(fit)[inputs["held_out"]].assign(skipped="")
+        runners = forecaster.fitted_runners(fit)[inputs["held_out"]].assign(skipped="")
         times = inputs["times"][inputs["held_out"]]
     else:
         field = read_finishers(sources, columns, km=inputs["km"], need=("finish",))
@@ -28,8 +26,7 @@ def log_densities(
     usable = (runners["skipped"] == "").to_numpy()
     densities = np.full(len(runners), np.nan)
     if usable.any():
-        mixture, kinds = pooled_mixture(fit, runners[usable], COMPONENTS)
-        densities[usable] = mixture.log_densities(times[usable], kinds)
+        densities[usable] = forecaster.log_densities(fit, runners[usable], times[usable])
     table = runners[["skipped", "race"]].reset_index(drop=True).assign(log_density=densities)
-    table.attrs = {"of": "the fractions of time between a runner's mats", "notes": notes}
+    table.attrs = {"of": forecaster.SCORED, "notes": notes}
     return table

@@ -14,7 +14,7 @@ from gpusampler.trace.reading import Fit, is_converged, mark_convergence, open_f
 # Each module has `log_densities(fit, sources, columns)`, giving every row's `log_density` and `skipped`.
 _SCORERS = dict.fromkeys(FINISH_MODELS, "finish.scores") | {
     "pacing": "prediction_scores",
-    "forecast": "forecast_scores",
+    "forecast": "prediction_scores",
     "places": "places_scores",
 }
 

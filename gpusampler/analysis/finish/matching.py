@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.analysis.finish.conditions import Conditions
+from gpusampler.analysis.finish.entrants import beyond_ages
 from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, position
 from gpusampler.data.output import format_time
 
@@ -29,6 +30,8 @@ def fitted_race(posterior: Posterior, name: str, runners: Kinds, seconds: np.nda
     race = posterior.race(index)
     if _other_distance(posterior, race, seconds):
         return None
+    within = np.flatnonzero(~beyond_ages(posterior, runners))  # the others lag for their age alone
+    runners, seconds = runners.take(within), seconds[within]
     if len(seconds) < SMALL_FIELD or share_fitted(posterior, race, runners, seconds) > 0.8:
         return race
     lag = Conditions(posterior, race).lags(*posterior.distinct(runners), seconds)
