@@ -18,9 +18,8 @@ STEPS = 12
 
 @dataclass(frozen=True)
 class Day:
-    densities: (
-        np.ndarray
-    )  # (2, runners, clusters), each row up to a factor: of the splits, and of their total
+    # (2, runners, clusters), each row up to a factor: of the splits, and of their total
+    densities: np.ndarray
     sex: np.ndarray
 
     def likeness(self, weights: np.ndarray) -> np.ndarray:
