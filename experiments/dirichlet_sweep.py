@@ -22,10 +22,10 @@ from gpusampler.backends.cpu import dirichlet
 from gpusampler.backends.cpu.threads import kernel_threads
 from gpusampler.backends.dirichlet import TILE
 from gpusampler.backends.select import CpuBackend
+from gpusampler.core.settings import Settings
 from gpusampler.models import pacing
 from gpusampler.sampling.interface import Tick
 from gpusampler.sampling.mixture.chain import unpack
-from gpusampler.settings import Settings
 
 BLOCK = 512  # runners that NumPy takes at a time
 SEGMENTS = 10

@@ -12,11 +12,11 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.settings import Settings
 from gpusampler.data.simulate import simulate_results
 from gpusampler.models.catalog import FINISH_MODELS, provider
 from gpusampler.sampling.interface import Arrays, Backend, Sampler, Tick
 from gpusampler.sampling.launch import build_model
-from gpusampler.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests"))  # for the emulator and the compiler's driver

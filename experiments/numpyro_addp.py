@@ -32,11 +32,11 @@ from numpyro.infer import NUTS
 from scipy.linalg import solve_triangular
 from sklearn.mixture import GaussianMixture
 
+from gpusampler.core.settings import Settings
 from gpusampler.models import finish
 from gpusampler.models.finish.model import Draws, FinishModel
 from gpusampler.sampling.interface import Role
 from gpusampler.sampling.quantities import entry_name
-from gpusampler.settings import Settings
 
 CLUSTERS, WARMUP, GPU_CHAINS = 20, 200, 16
 

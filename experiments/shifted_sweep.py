@@ -16,10 +16,10 @@ from study import NYC
 
 from gpusampler.backends.cpu.threads import kernel_threads
 from gpusampler.backends.select import CpuBackend
+from gpusampler.core.settings import Settings
 from gpusampler.models import finish
 from gpusampler.sampling.finish.state import State
 from gpusampler.sampling.interface import Tick
-from gpusampler.settings import Settings
 
 
 def main() -> None:

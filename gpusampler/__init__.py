@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 # Names load on first use, so that the command line starts without the scientific stack.
 _HOMES = {

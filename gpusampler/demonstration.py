@@ -5,9 +5,9 @@ from pathlib import Path
 
 import xarray as xr
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.output import check_output, write_bytes
 from gpusampler.data.simulate import simulate_results
-from gpusampler.errors import InputError
 from gpusampler.fitting import fit
 from gpusampler.reporting.page import report
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
+from gpusampler.core.limits import check_limit
 from gpusampler.fitting import sample
-from gpusampler.limits import check_limit
 from gpusampler.models.dpcluster.draws import mixtures, predictive_log_density, representative
 from gpusampler.models.dpcluster.model import MAX_DIMENSIONS
 from gpusampler.models.numbers import dequantised

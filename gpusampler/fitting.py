@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from gpusampler.backends.cpu.threads import available_threads
 from gpusampler.backends.select import select_backend
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.data.sources import Source, expand_sources
-from gpusampler.errors import InputError
 from gpusampler.models.catalog import Prepared, provider
 from gpusampler.sampling import launch
 from gpusampler.sampling.interface import Arrays, Backend
 from gpusampler.sampling.request import Request, thread_count, time_limit, whole_number
 from gpusampler.sampling.run import Controls, Observer
-from gpusampler.settings import Settings
 from gpusampler.trace.file import Trace, open_trace
 from gpusampler.trace.records import Progress
 from gpusampler.trace.storage import Memory, locked

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 from gpusampler.trace.file import open_trace
 
 TESTS = Path(__file__).parent

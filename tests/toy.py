@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 from gpusampler.models.catalog import PROVIDERS, Prepared
 from gpusampler.sampling.interface import Role, Variable
 

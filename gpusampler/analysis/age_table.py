@@ -10,7 +10,7 @@ from gpusampler.analysis.finish.clusters import cluster_curves, cluster_weights
 from gpusampler.analysis.finish.densities import densities
 from gpusampler.analysis.finish.fairness import fairness
 from gpusampler.analysis.finish.posterior import Posterior, opened
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 from gpusampler.trace.reading import Fit, mark_convergence
 
 _BY_COURSE = {"shifts": shifts, "sex-gap": sex_gap, "peak-ages": peak_ages, "cluster-curves": cluster_curves}

@@ -21,9 +21,9 @@ from gpusampler.analysis.finish.lattice import Lattice, spanning
 from gpusampler.analysis.finish.matching import SMALL_FIELD, check_distance, fitted_race, warn
 from gpusampler.analysis.finish.own_field import OwnField, OwnPace
 from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, band_name, opened
+from gpusampler.core.errors import InputError
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.results import Source
-from gpusampler.errors import InputError
 from gpusampler.trace.reading import Fit, is_converged, mark_convergence
 
 _RELATIVE = (

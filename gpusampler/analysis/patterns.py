@@ -9,10 +9,10 @@ import xarray as xr
 
 from gpusampler.analysis.pacing_draws import fitted_runners, pooled_mixture
 from gpusampler.analysis.prediction import Time, seconds_of
+from gpusampler.core.errors import InputError
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.segments import fastest_seconds, point_names, read_finishers, skip
 from gpusampler.data.sources import Source
-from gpusampler.errors import InputError
 from gpusampler.models.pacing.groups import match_courses
 from gpusampler.models.pacing.landmarks import Landmarks, fade
 from gpusampler.models.pacing.model import PacingModel

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.checkpoints import checkpoint_km
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.results import Results, read_results
 from gpusampler.data.segments import mat_names, point_names, skip, skip_impossible, splits_at
 from gpusampler.data.sources import Source
 from gpusampler.data.times import parse_time
-from gpusampler.errors import InputError
 from gpusampler.sampling.request import real_number
 from gpusampler.trace.reading import Fit, inputs_of, mark_convergence, open_fit, require_model
 

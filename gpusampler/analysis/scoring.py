@@ -6,8 +6,8 @@ from importlib import import_module
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.results import Source
-from gpusampler.errors import InputError
 from gpusampler.models.catalog import FINISH_MODELS
 from gpusampler.trace.reading import Fit, is_converged, mark_convergence, open_fit, require_model, settings_of
 

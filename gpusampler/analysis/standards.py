@@ -13,9 +13,9 @@ from gpusampler.analysis.finish.entrants import sex_label
 from gpusampler.analysis.finish.lattice import spanning
 from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, interval, opened, position
 from gpusampler.analysis.finish.published import read_standard
+from gpusampler.core.errors import InputError
 from gpusampler.data.output import format_time, format_times
 from gpusampler.data.results import Source
-from gpusampler.errors import InputError
 from gpusampler.trace.reading import Fit, mark_convergence
 
 USUAL_TOP = 0.1

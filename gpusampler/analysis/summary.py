@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.backends.cpu.threads import available_threads
+from gpusampler.core.settings import Settings
 from gpusampler.sampling.convergence import (
     MAX_DISAGREEMENT,
     MAX_R_HAT,
@@ -18,7 +19,6 @@ from gpusampler.sampling.convergence import (
 )
 from gpusampler.sampling.interface import Role, Variable
 from gpusampler.sampling.quantities import Stored, entry_count, entry_figures, entry_name
-from gpusampler.settings import Settings
 from gpusampler.trace.file import open_trace, refusing_damage
 from gpusampler.trace.records import attributes
 

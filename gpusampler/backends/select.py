@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 from gpusampler.sampling.interface import Backend
 
 DEVICES = ("auto", "cpu", "cuda")

@@ -13,7 +13,8 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from gpusampler.errors import InputError, SamplingError, note
+from gpusampler.core.errors import InputError, SamplingError, note
+from gpusampler.core.spelling import command_line
 
 BAD_INPUT = 2
 UNFINISHED = 3
@@ -69,7 +70,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         import_module(f"{__package__}.{module.name}")
     app.registered_commands.sort(key=_place_in_help)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), command_line():
             warnings.showwarning = _show_warning
             status = app(arguments, prog_name="gpusampler", standalone_mode=False, windows_expand_args=False)
         sys.stdout.flush()

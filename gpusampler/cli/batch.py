@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from gpusampler.cli.app import UNFINISHED, app
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 
 @app.command()

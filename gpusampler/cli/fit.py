@@ -10,9 +10,9 @@ from typer import Option
 
 from gpusampler.cli.app import UNFINISHED, FitFile, app, note
 from gpusampler.cli.reading import ColumnOption, parse_columns
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.models.catalog import PROVIDERS
-from gpusampler.settings import Settings
 
 _MODEL, _RUN = "Model", "Running"
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from gpusampler.cli.app import FitFile, app, note
 from gpusampler.cli.reading import ColumnOption, parse_columns
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 _ONE = "One runner, without a file"
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 ColumnOption = Annotated[
     list[str] | None,

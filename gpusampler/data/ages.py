@@ -7,9 +7,9 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import distinct_text, fold, map_cells, plain_numbers
 from gpusampler.data.headers import Columns, name_key
-from gpusampler.errors import InputError
 
 YOUNGEST, OLDEST = 5, 100
 _UNKNOWN = (np.nan, np.nan)

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 _MISSING = re.compile(r"[-.?_*/ ]*|n/?a|n\.a\.?|nan|nat|<na>|null|none|nil|unknown|\\n|#.*[!?]|#n/a")
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import median
 from gpusampler.data.output import format_time
 from gpusampler.data.results import Results, Source, read_results
 from gpusampler.data.segments import skip_impossible
-from gpusampler.errors import InputError
 
 
 def check(sources: Source | Sequence[Source], *, columns: Mapping[str, str | int] | None = None) -> pd.Series:

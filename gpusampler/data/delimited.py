@@ -11,8 +11,8 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.csv
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import holds_any
-from gpusampler.errors import InputError
 
 HeaderScore = Callable[[list[str]], int]  # how much a row looks like the header; 0 or False for not at all
 

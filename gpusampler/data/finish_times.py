@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import median
 from gpusampler.data.checkpoints import MARATHON_KM
 from gpusampler.data.headers import Columns, finish_rank, named_unit, names_a_duration
 from gpusampler.data.output import format_time
 from gpusampler.data.times import Durations, nearest_unit, read_durations
-from gpusampler.errors import InputError
 
 _SHORTEST_MEDIAN_S = 12 * 60  # under the 5 km record, and over nearly every field's pace per mile
 _EARLIEST_TIME_OF_DAY_S = 8 * 3600  # at which half of a field has finished

@@ -14,12 +14,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import distinct_text, fold, to_numbers
 from gpusampler.data.headers import Columns, name_key
 from gpusampler.data.sources import Source, expand_sources, refuse_repeats
 from gpusampler.data.tables import Table, read_table
 from gpusampler.data.timestamps import read_timestamps
-from gpusampler.errors import InputError
 
 _UNIT = "(deg(rees)?|dd|e7|wgs84|[ne])?"
 _NAMES = {

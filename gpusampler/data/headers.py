@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import fold
 from gpusampler.data.checkpoints import MARATHON_KM, checkpoint_km
 from gpusampler.data.tables import Table
 from gpusampler.data.times import UNIT_SECONDS
-from gpusampler.errors import InputError
 
 _WHOSE = "(runners?|athletes?|participants?)?"
 _NAMES = {

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 _STRATA = ["race", "sex", "age_low", "group"]
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import holds_any, joined_bytes, to_text
 from gpusampler.data.sources import HDF5_SIGNATURE, Source, expand_sources
-from gpusampler.errors import InputError
 
 _CHUNK_ROWS = 100_000
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gpusampler import limits
+from gpusampler.core import limits
+from gpusampler.core.errors import InputError
 from gpusampler.data.ages import four_digit_year, written_year
 from gpusampler.data.cells import distinct_text, map_cells, to_numbers
 from gpusampler.data.headers import Columns, name_key
 from gpusampler.data.sexes import SEX_IN_NAME
-from gpusampler.errors import InputError
 
 _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?:[-_.]?[01]\d[-_.]?[0-3]\d)?(?![\dkm])")
 _EXTENSIONS = re.compile(r"(\.[a-z][a-z\d]{1,6}){1,2}$", re.IGNORECASE)

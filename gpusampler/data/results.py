@@ -14,14 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import union_categoricals
 
-from gpusampler import limits
+from gpusampler.core import limits
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import to_text
 from gpusampler.data.checkpoints import checkpoint_name
 from gpusampler.data.headers import EXTRA_FIELDS, SETTINGS, Columns, checked_choices, header_score
 from gpusampler.data.runners import Field, read_field
 from gpusampler.data.sources import Source, expand_sources, refuse_repeats
 from gpusampler.data.tables import Table, read_table
-from gpusampler.errors import InputError
 
 __all__ = ["Results", "Source", "read_results"]
 

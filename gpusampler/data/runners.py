@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.ages import implausible_ages, read_ages
 from gpusampler.data.cells import distinct_text, fold, median, to_numbers, to_text
 from gpusampler.data.checkpoints import checkpoint_km
@@ -19,7 +20,6 @@ from gpusampler.data.splits import read_splits, widen
 from gpusampler.data.statuses import read_marks
 from gpusampler.data.tables import Table
 from gpusampler.data.times import read_durations
-from gpusampler.errors import InputError
 
 Splits = dict[float, np.ndarray]
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.checkpoints import HALF_KM, MARATHON_KM, MILE_KM, checkpoint_name
 from gpusampler.data.results import Results, read_results
 from gpusampler.data.sources import Source
-from gpusampler.errors import InputError
 
 NOT_INCREASING, TOO_FAST = "splits not increasing", "splits faster than any human"
 

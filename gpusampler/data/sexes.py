@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import distinct_text, fold
 from gpusampler.data.headers import Columns, name_key
-from gpusampler.errors import InputError
 
 SEXES = ("M", "F", "X")
 _SPELLINGS = (

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from gpusampler import limits
+from gpusampler.core import limits
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import fold, map_cells, median
 from gpusampler.data.checkpoints import checkpoint_km, checkpoint_name
 from gpusampler.data.headers import Columns, fields_named, finish_rank, named_unit
 from gpusampler.data.times import Durations, nearest_unit, read_durations
-from gpusampler.errors import InputError
 
 _TYPICAL_S_PER_KM = 380
 _SLOWEST_S_PER_KM = 900

@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusampler import limits
+from gpusampler.core import limits
+from gpusampler.core.errors import InputError
 from gpusampler.data.delimited import HeaderScore, find_header, read_delimited
 from gpusampler.data.sources import HDF5_SIGNATURE
-from gpusampler.errors import InputError
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNIT_CELL = re.compile(

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import distinct_cells, matches, plain_numbers, text_to_numbers, tidy, to_floats
-from gpusampler.errors import InputError
 
 UNIT_SECONDS = {"milliseconds": 0.001, "seconds": 1.0, "minutes": 60.0, "hours": 3600.0, "days": 86400.0}
 

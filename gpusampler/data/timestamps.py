@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import plain_numbers, tidy, to_numbers, to_text
-from gpusampler.errors import InputError
 
 _EPOCH = pd.Timestamp(0, tz="UTC")
 _DAY_S = 86400

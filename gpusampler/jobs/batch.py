@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from gpusampler.backends.cpu.threads import available_threads
-from gpusampler.errors import InputError, note
+from gpusampler.core.errors import InputError, note
 from gpusampler.jobs.local import local_cluster, visible_gpus
 from gpusampler.jobs.plan import Job, read_jobs
 from gpusampler.jobs.task import Row, run_job, stop

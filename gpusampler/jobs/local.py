@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 
 from gpusampler.backends.select import select_backend
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 from gpusampler.sampling.cluster import distributed
 
 LOOPBACK = "127.0.0.1"

@@ -11,8 +11,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gpusampler.errors import InputError
-from gpusampler.limits import check_limit
+from gpusampler.core.errors import InputError
+from gpusampler.core.limits import check_limit
 from gpusampler.sampling.request import Request, thread_count, time_limit, whole_number
 
 MAX_JOBS = 100_000

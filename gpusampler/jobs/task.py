@@ -6,7 +6,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from gpusampler.errors import InputError, SamplingError
+from gpusampler.core.errors import InputError, SamplingError
 from gpusampler.jobs.plan import Job
 from gpusampler.sampling.run import Observer
 from gpusampler.trace.records import Header, Progress

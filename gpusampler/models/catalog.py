@@ -11,7 +11,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 if TYPE_CHECKING:
     from gpusampler.sampling.interface import Arrays

@@ -5,11 +5,11 @@ from typing import Any, NoReturn
 import numpy as np
 from scipy.spatial import KDTree
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.models.dpcluster.draws import Mixture
 from gpusampler.models.dpcluster.model import DPClusterModel, Report, check_settings
 from gpusampler.sampling.interface import Arrays, Role, Variable
-from gpusampler.settings import Settings
 
 PROBES = 8
 PANEL = 1024

@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.data.geodesy import to_plane, to_space
 from gpusampler.data.gps import read_fixes
 from gpusampler.data.holdout import held_out
 from gpusampler.data.sources import Source
 from gpusampler.data.stays import StayPoints, stay_points
-from gpusampler.errors import InputError
 from gpusampler.models.catalog import Prepared
 from gpusampler.models.dpcluster.algebra import inverse_root, log_diagonal, times
 from gpusampler.models.dpcluster.draws import Mixture
 from gpusampler.models.dpcluster.model import DPClusterModel, Report, check_settings
 from gpusampler.models.weights import log_total
 from gpusampler.sampling.interface import Arrays, Role, Variable
-from gpusampler.settings import Settings
 
 PROBES = 12
 UNSEEN = 512

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import digamma
 
 from gpusampler.backends.cpu.simd import kernel
-from gpusampler.errors import SamplingError
+from gpusampler.core.errors import SamplingError
 from gpusampler.sampling.interface import Arrays
 
 NEGLIGIBLE = 1e-4

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded for a thread limit to reach it)
 
-from gpusampler import limits
-from gpusampler.errors import SamplingError
+from gpusampler.core import limits
+from gpusampler.core.errors import SamplingError
+from gpusampler.core.settings import Settings
 from gpusampler.sampling.convergence import superchain_size
 from gpusampler.sampling.interface import Arrays, Backend, Model, Role, Sampler, Tick
-from gpusampler.settings import Settings
 
 
 @dataclass(frozen=True)

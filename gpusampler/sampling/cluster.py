@@ -10,13 +10,13 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from gpusampler.backends.select import select_backend
-from gpusampler.errors import InputError, SamplingError
+from gpusampler.core.errors import InputError, SamplingError
+from gpusampler.core.settings import Settings
 from gpusampler.sampling.batches import Batch, Leg, batches_of
 from gpusampler.sampling.interface import Arrays
 from gpusampler.sampling.launch import build_model
 from gpusampler.sampling.loop import POLL_SECONDS, Advancing
 from gpusampler.sampling.run import Controls
-from gpusampler.settings import Settings
 
 try:
     import distributed

@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
+from gpusampler.core.settings import Settings
 from gpusampler.sampling.interface import Role, Variable
 from gpusampler.sampling.quantities import Stored, entry_count, entry_figures, entry_name
-from gpusampler.settings import Settings
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400

@@ -5,7 +5,7 @@ import sys
 import time
 from typing import Any
 
-from gpusampler.errors import note
+from gpusampler.core.errors import note
 from gpusampler.sampling.convergence import MAX_R_HAT, MIN_ESS, Verdict
 from gpusampler.sampling.run import Observer
 from gpusampler.trace.records import Header, Progress

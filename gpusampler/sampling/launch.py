@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.models.catalog import Prepared, provider
 from gpusampler.sampling.batches import Batch, batches_of
 from gpusampler.sampling.interface import Arrays, Backend, Model
@@ -17,7 +18,6 @@ from gpusampler.sampling.loop import Loop, threads_each
 from gpusampler.sampling.processes import Children, Recipe
 from gpusampler.sampling.request import differences
 from gpusampler.sampling.run import Controls, Run
-from gpusampler.settings import Settings
 from gpusampler.trace.file import Trace, open_trace, refusing_damage
 from gpusampler.trace.records import Header, Progress
 from gpusampler.trace.storage import Disk, Memory

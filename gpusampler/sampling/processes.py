@@ -20,9 +20,9 @@ from typing import IO, Any
 from threadpoolctl import threadpool_limits
 
 from gpusampler.backends.cpu.threads import kernel_threads
+from gpusampler.core.settings import Settings
 from gpusampler.sampling.batches import Batch, Leg
 from gpusampler.sampling.interface import Arrays, Backend, Model
-from gpusampler.settings import Settings
 
 SETTLING_ITERATIONS = 16  # these load or compile the kernels, which says nothing about the rest
 WATCH_SECONDS = 0.75

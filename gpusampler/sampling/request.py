@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass, fields
 from numbers import Real
 from typing import Any
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.models.catalog import FINISH_MODELS, PROVIDERS
-from gpusampler.settings import Settings
 
 MAX_CHAINS = 4096
 SAMPLERS = ("full", "gibbs")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from gpusampler.errors import SamplingError
+from gpusampler.core.errors import SamplingError
 from gpusampler.sampling.convergence import Judge, Verdict, next_check, superchain_size
 from gpusampler.sampling.interface import Arrays
 from gpusampler.sampling.loop import Loop

@@ -11,10 +11,10 @@ from typing import IO
 import h5py
 import numpy as np
 
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.data.sources import HDF5_SIGNATURE
-from gpusampler.errors import InputError
 from gpusampler.sampling.interface import Arrays, Role, Variable
-from gpusampler.settings import Settings
 from gpusampler.trace import layout
 from gpusampler.trace.records import FORMAT_VERSION, Header, Progress, decode_states
 

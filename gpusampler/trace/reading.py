@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.models.catalog import provider
 from gpusampler.sampling.interface import Arrays
-from gpusampler.settings import Settings
 from gpusampler.trace import layout
 from gpusampler.trace.file import Trace, open_trace, refusing_damage
 from gpusampler.trace.records import attributes

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from gpusampler.core.settings import Settings
 from gpusampler.sampling.interface import Arrays, Variable
-from gpusampler.settings import Settings
 
 FORMAT_VERSION = 1
 

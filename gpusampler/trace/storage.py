@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 RENAME_PATIENCE_SECONDS = 30.0
 

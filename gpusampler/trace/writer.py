@@ -8,7 +8,7 @@ from dataclasses import replace
 import h5py
 import numpy as np
 
-from gpusampler.errors import SamplingError
+from gpusampler.core.errors import SamplingError
 from gpusampler.sampling.interface import Arrays
 from gpusampler.trace import layout
 from gpusampler.trace.file import Trace

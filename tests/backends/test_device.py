@@ -9,7 +9,7 @@ from emulator import stand_in
 
 from gpusampler.backends.cuda import device
 from gpusampler.backends.select import select_backend
-from gpusampler.errors import InputError, SamplingError
+from gpusampler.core.errors import InputError, SamplingError
 
 
 def test_arrays_cross_the_bus_in_one_copy_each_way(cuda_backend):

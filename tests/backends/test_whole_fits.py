@@ -7,8 +7,8 @@ import gpusampler
 from gpusampler.backends.cuda import device, shifted
 from gpusampler.backends.select import CpuBackend
 from gpusampler.backends.shifted import shifted_kernels
+from gpusampler.core.errors import SamplingError
 from gpusampler.data.simulate import simulate_results
-from gpusampler.errors import SamplingError
 from gpusampler.models.catalog import FINISH_MODELS
 
 

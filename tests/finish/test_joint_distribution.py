@@ -10,6 +10,7 @@ import pytest
 from scipy.special import logsumexp
 
 from gpusampler.backends.select import CpuBackend
+from gpusampler.core.settings import Settings
 from gpusampler.models import finish
 from gpusampler.models.catalog import FINISH_MODELS
 from gpusampler.models.finish.warps import unwarped
@@ -18,7 +19,6 @@ from gpusampler.sampling.finish import mixture_move, sampler
 from gpusampler.sampling.finish.gibbs import gibbs_update
 from gpusampler.sampling.finish.state import State, Target
 from gpusampler.sampling.interface import Tick
-from gpusampler.settings import Settings
 
 CHAINS, STEPS, PRIOR_DRAWS = 100, 12, 1500
 PRIORS = {"sigma_shape": 4.0, "sigma_scale": 0.6, "alpha_shape": 3.0, "alpha_rate": 2.0}

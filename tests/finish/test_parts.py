@@ -7,9 +7,10 @@ from scipy import stats
 from scipy.integrate import trapezoid
 
 from gpusampler.backends.select import CpuBackend
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.data.holdout import held_out
 from gpusampler.data.simulate import simulate_results
-from gpusampler.errors import InputError
 from gpusampler.models import finish
 from gpusampler.models.catalog import FINISH_MODELS
 from gpusampler.models.finish.clock import Clock, LogClock
@@ -19,7 +20,6 @@ from gpusampler.sampling.finish.arrow import ArrowFactor
 from gpusampler.sampling.finish.start import scattered_start
 from gpusampler.sampling.finish.state import Target
 from gpusampler.sampling.finish.swap_move import sex_projections
-from gpusampler.settings import Settings
 
 
 def build(field, name, **settings):

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from gpusampler import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.data.checkpoints import HALF_KM, MARATHON_KM, MILE_KM
 from gpusampler.data.output import format_times
 from gpusampler.data.segments import NOT_INCREASING, TOO_FAST, read_finishers
 from gpusampler.models.pacing import prepare
 from gpusampler.models.pacing.groups import groups_of
-from gpusampler.settings import Settings
 
 
 def steady(mats, km, runners=40, **about):

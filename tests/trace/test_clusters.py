@@ -17,8 +17,8 @@ import pytest
 from runs import assert_begins, assert_same_draws, command, draws_of, progress_of, wait_for_draws
 
 import gpusampler
+from gpusampler.core.errors import SamplingError
 from gpusampler.data.simulate import simulate_results
-from gpusampler.errors import SamplingError
 from gpusampler.jobs.local import LOOPBACK, local_cluster
 from gpusampler.jobs.plan import read_jobs
 from gpusampler.jobs.task import run_job

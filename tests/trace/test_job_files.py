@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 from runs import TESTS
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.sources import expand_sources
-from gpusampler.errors import InputError
 from gpusampler.jobs.plan import read_jobs
 
 

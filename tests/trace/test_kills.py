@@ -12,7 +12,7 @@ import pytest
 from runs import assert_begins, assert_same_draws, command, draws_of, progress_of, wait_for_draws
 
 import gpusampler
-from gpusampler.errors import SamplingError
+from gpusampler.core.errors import SamplingError
 from gpusampler.fitting import resources, resume_trace
 from gpusampler.sampling import loop
 from gpusampler.sampling.run import Observer

@@ -8,8 +8,8 @@ from runs import assert_same_draws, command, wait_until
 
 import gpusampler
 from gpusampler import fitting
+from gpusampler.core.errors import SamplingError
 from gpusampler.data.simulate import simulate_results
-from gpusampler.errors import SamplingError
 from gpusampler.sampling import processes
 
 

@@ -11,8 +11,8 @@ from runs import assert_begins, assert_same_draws, draws_of, progress_of
 import gpusampler
 from gpusampler import fitting, limits
 from gpusampler.backends.select import select_backend
+from gpusampler.core.errors import SamplingError
 from gpusampler.data.simulate import simulate_results
-from gpusampler.errors import SamplingError
 from gpusampler.models.catalog import PROVIDERS
 from gpusampler.sampling import loop, run
 from gpusampler.sampling.request import Request

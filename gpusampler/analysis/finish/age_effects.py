@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.analysis.finish.posterior import Posterior, Races, interval, whole
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 _PEAK_RANGE = (0.001, 0.999)  # of each sex's ages: beyond them a curve falls back to its prior
 

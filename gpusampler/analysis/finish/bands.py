@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, band_name
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 DECADES = (0, 20, 30, 40, 50, 60, 70, 80)
 _COVARIATE_BANDS = 5

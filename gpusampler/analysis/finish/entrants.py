@@ -8,10 +8,10 @@ import pandas as pd
 
 from gpusampler.analysis.finish.bands import parse_band
 from gpusampler.analysis.finish.posterior import Kinds, Posterior, band_name, position
+from gpusampler.core.errors import InputError
 from gpusampler.data.output import format_time
 from gpusampler.data.results import Source, read_results
 from gpusampler.data.times import parse_time
-from gpusampler.errors import InputError
 from gpusampler.models.finish.inputs import axis_values
 
 _UNKNOWN_GROUP = "the fit has no runners in this group"

@@ -9,7 +9,7 @@ from gpusampler.analysis.finish.conditions import Conditions
 from gpusampler.analysis.finish.equating import Equating
 from gpusampler.analysis.finish.lattice import Lattice
 from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 TOPS = (1, 10, 50)  # percent
 # A group departs from the curves if its share of a top is surely further than this many points from its due.

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import fold
-from gpusampler.errors import InputError
 from gpusampler.models.catalog import FINISH_MODELS
 from gpusampler.models.finish.model import UNSEEN, FinishModel
 from gpusampler.trace.reading import Fit, model_of, open_fit, require_model, sample_draws

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.cells import fold, to_numbers
 from gpusampler.data.headers import name_key
 from gpusampler.data.results import Source, read_results
 from gpusampler.data.sources import expand_sources
 from gpusampler.data.tables import read_table
 from gpusampler.data.times import nearest_unit, read_durations
-from gpusampler.errors import InputError
 
 _PACKAGE = Path(__file__).parents[2]
 _MARATHON_S = 4 * 3600

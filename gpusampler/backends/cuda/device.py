@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpusampler.backends.cuda.source import COMPILER_OPTIONS, Parameter, load_source, signatures
-from gpusampler.errors import SamplingError
+from gpusampler.core.errors import SamplingError
 
 Shape = int | tuple[int, ...]
 Layout = tuple[Shape, DTypeLike]

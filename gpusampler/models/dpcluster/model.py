@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpusampler.errors import InputError
-from gpusampler.limits import MAX_CLUSTERS, check_limit
+from gpusampler.core.errors import InputError
+from gpusampler.core.limits import MAX_CLUSTERS, check_limit
+from gpusampler.core.settings import Settings
 from gpusampler.models.dpcluster.algebra import Whitening, cholesky, inverse_root, invert_lower, pack
 from gpusampler.models.dpcluster.concentration import InverseGammaPrior
 from gpusampler.models.dpcluster.draws import Mixture
@@ -18,7 +19,6 @@ from gpusampler.models.weights import DirichletProcess, HierarchicalDirichletPro
 from gpusampler.sampling.interface import Arrays, Backend, Role, Variable
 from gpusampler.sampling.mixture.chain import Chain
 from gpusampler.sampling.mixture.sampler import MOVE_VARIABLES
-from gpusampler.settings import Settings
 
 SNAPSHOT_EVERY = 10
 MAX_DIMENSIONS = 64

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
-from gpusampler.errors import InputError
-from gpusampler.settings import Settings
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,14 +9,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
+from gpusampler.core.limits import check_limit
+from gpusampler.core.settings import Settings
 from gpusampler.data.holdout import held_out
 from gpusampler.data.results import Results, read_results
 from gpusampler.data.sources import Source
-from gpusampler.errors import InputError
-from gpusampler.limits import check_limit
 from gpusampler.models.catalog import Prepared
 from gpusampler.models.finish.forms import form_of
-from gpusampler.settings import Settings
 
 MOST_GROUPS = 50
 FEWEST_RUNNERS = 5

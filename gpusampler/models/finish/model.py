@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.backends.shifted import Field
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.models.finish.ages import AgeGrid
 from gpusampler.models.finish.clock import TYPICAL_HOURS, Clock, LogClock
 from gpusampler.models.finish.curves import course_mixing, curve_basis
@@ -20,7 +21,6 @@ from gpusampler.models.finish.sketch import bin_width, sketch
 from gpusampler.models.finish.warps import Shift, Stretch, Warp
 from gpusampler.models.weights import DirichletProcess, GammaPrior, HierarchicalDirichletProcess, WeightPrior
 from gpusampler.sampling.interface import Arrays, Backend, Sampler, Variable
-from gpusampler.settings import Settings
 
 UNSEEN = -1  # a race or course outside the fit
 

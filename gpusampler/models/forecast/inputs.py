@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
+from gpusampler.core.limits import check_limit
+from gpusampler.core.settings import Settings
 from gpusampler.data.holdout import held_out
 from gpusampler.data.segments import read_finishers
 from gpusampler.data.sources import Source
-from gpusampler.errors import InputError
-from gpusampler.limits import check_limit
 from gpusampler.models.catalog import Prepared
 from gpusampler.models.dpcluster.model import MAX_DIMENSIONS, check_settings
 from gpusampler.sampling.interface import Arrays
-from gpusampler.settings import Settings
 
 SEXES = ("M", "F", "X", "unknown")
 YOUNGEST, OLDEST = 15.0, 85.0  # where a band is open, or there is no age

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpusampler.core.settings import Settings
 from gpusampler.data.segments import point_names
 from gpusampler.models.dpcluster.draws import Mixture
 from gpusampler.models.dpcluster.model import DPClusterModel, Report
@@ -9,7 +10,6 @@ from gpusampler.models.forecast.conditioning import Conditional, Gaussians
 from gpusampler.models.forecast.gaps import RunnerGaps
 from gpusampler.models.forecast.inputs import SEXES, age_ranges, groups_of
 from gpusampler.sampling.interface import Arrays, Role, Variable
-from gpusampler.settings import Settings
 
 LEVELS = np.array([0.05, 0.5, 0.95])
 PROBE_SPEEDS = np.array([0.25, 0.5, 0.75])  # quantiles of the time at a mat

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, fields
 
-from gpusampler.errors import InputError
-from gpusampler.limits import MAX_CLUSTERS
+from gpusampler.core.errors import InputError
+from gpusampler.core.limits import MAX_CLUSTERS
+from gpusampler.core.settings import Settings
 from gpusampler.sampling.request import real_number, whole_number
-from gpusampler.settings import Settings
 
 MOST_PATTERNS = 24
 TAU_RANGE = (1, 1e6)  # above it, float32 scores lose their accuracy

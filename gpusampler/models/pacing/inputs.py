@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
+from gpusampler.core.settings import Settings
 from gpusampler.data.holdout import held_out
 from gpusampler.data.segments import read_finishers
 from gpusampler.data.sources import Source
-from gpusampler.errors import InputError
 from gpusampler.models.catalog import Prepared
 from gpusampler.models.pacing.choices import choices_of
 from gpusampler.models.pacing.groups import form_groups, groups_of
 from gpusampler.models.pacing.landmarks import Landmarks, find_landmarks
 from gpusampler.sampling.interface import Arrays
-from gpusampler.settings import Settings
 
 FEWEST_RUNNERS = 5
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from gpusampler.core.settings import Settings
 from gpusampler.data.segments import point_names
 from gpusampler.models.dirichlet import DirichletLikelihood
 from gpusampler.models.fractions import Fractions
@@ -17,7 +18,6 @@ from gpusampler.sampling.interface import Arrays, Backend, Role, Variable
 from gpusampler.sampling.mixture.chain import Chain
 from gpusampler.sampling.mixture.retiling import Retiling
 from gpusampler.sampling.mixture.sampler import MOVE_VARIABLES, RETILING_VARIABLES, MixtureSampler
-from gpusampler.settings import Settings
 
 SWEEPS = 3  # an iteration, which then cost about as much as its other moves and its record
 SNAPSHOT_EVERY = 20

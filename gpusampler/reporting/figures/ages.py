@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 from gpusampler.reporting.figures.sexes import age_axis, by_sex, name_of, sex_keys
 from gpusampler.reporting.figures.style import (
     PALETTE,

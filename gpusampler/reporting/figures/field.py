@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from gpusampler.analysis.finish.bands import choose_bands
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 from gpusampler.reporting.figures.sexes import age_title, colour_of
 from gpusampler.reporting.figures.style import (
     FAINT,

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse
 
+from gpusampler.core.errors import InputError
 from gpusampler.data.geodesy import to_plane
-from gpusampler.errors import InputError
 from gpusampler.reporting.figures.style import (
     FAINT,
     INK,

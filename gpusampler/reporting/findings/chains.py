@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.analysis.summary import summary
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 from gpusampler.reporting.findings.base import Findings
 from gpusampler.sampling.quantities import entry_count, entry_name
 

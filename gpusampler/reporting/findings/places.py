@@ -1,7 +1,7 @@
 """The points and places of a `places` fit."""
 
 from gpusampler.analysis.places import place_map
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 from gpusampler.reporting.findings.base import Findings
 from gpusampler.trace.reading import Fit
 

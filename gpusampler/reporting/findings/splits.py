@@ -8,9 +8,9 @@ import pandas as pd
 from gpusampler.analysis.finish.posterior import position
 from gpusampler.analysis.patterns import patterns
 from gpusampler.analysis.prediction import forecast_fan, predict
+from gpusampler.core.errors import InputError
 from gpusampler.data.output import format_times
 from gpusampler.data.segments import mat_names
-from gpusampler.errors import InputError
 from gpusampler.models.pacing.groups import UNKNOWN
 from gpusampler.reporting.findings.base import Findings
 from gpusampler.reporting.words import PEOPLE, capital

@@ -1,6 +1,6 @@
 """Limits, each far above real use. Input past one is refused, and a run that grows past one is stopped."""
 
-from gpusampler.errors import InputError
+from gpusampler.core.errors import InputError
 
 MAX_ROWS = 50_000_000
 MAX_RACES = 2_000
