@@ -6,7 +6,8 @@ import gzip
 import pandas as pd
 import pytest
 
-from gpusampler import InputError, limits
+from gpusampler import InputError
+from gpusampler.core import limits
 from gpusampler.data.output import format_times
 from gpusampler.data.results import read_results
 

@@ -9,8 +9,9 @@ from make_trace_fixture import small_data
 from runs import assert_begins, assert_same_draws, draws_of, progress_of
 
 import gpusampler
-from gpusampler import fitting, limits
+from gpusampler import fitting
 from gpusampler.backends.select import select_backend
+from gpusampler.core import limits
 from gpusampler.core.errors import SamplingError
 from gpusampler.data.simulate import simulate_results
 from gpusampler.models.catalog import PROVIDERS
