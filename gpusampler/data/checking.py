@@ -13,15 +13,21 @@ from gpusampler.data.results import Results, Source, read_results
 from gpusampler.data.segments import skip_impossible
 
 
-def check(sources: Source | Sequence[Source], *, columns: Mapping[str, str | int] | None = None) -> pd.Series:
+def check(
+    sources: Source | Sequence[Source],
+    *,
+    columns: Mapping[str, str | int] | None = None,
+    distance: str | float | None = None,
+) -> pd.Series:
     """Describe results as `fit` would read them.
 
     The entries are `rows`, `usable`, `women`, `median_finish_s`, `complete_splits`, `skipped` (rows by
-    reason), `races` (usable rows by race), `checkpoints`, `columns` (those chosen, one line a file),
+    reason), `races` (usable rows by race), `distances_km` (by race, None where unknown),
+    `checkpoints`, `columns` (those chosen, one line a file),
     `split_problem` (impossible splits, which matter only to models of splits) and `problem` (why no row is
     usable). The last two are None if all is well.
     """
-    results = read_results(sources, columns=columns)
+    results = read_results(sources, columns=columns, distance=distance)
     account = results.account()
     usable = (results.runners["skipped"] == "").to_numpy()
     runners = results.runners[usable]
@@ -33,6 +39,9 @@ def check(sources: Source | Sequence[Source], *, columns: Mapping[str, str | int
         "complete_splits": int((_complete_splits(results) & usable).sum()),
         "skipped": account["skipped"],
         "races": {race: int(count) for race, count in runners["race"].value_counts(sort=False).items()},
+        "distances_km": {
+            race: found.km if found.source else None for race, found in results.distances.items()
+        },
         "checkpoints": list(results.splits.columns),
         "columns": results.notes,
         "split_problem": _split_problem(results),

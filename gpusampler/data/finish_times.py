@@ -1,4 +1,4 @@
-"""Which column is the finish time, in which unit, and which of its values no runner can have run."""
+"""Which column is the finish time, and in which unit."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from gpusampler.core.errors import InputError
 from gpusampler.data.cells import median
-from gpusampler.data.checkpoints import MARATHON_KM
 from gpusampler.data.headers import Columns, finish_rank, named_unit, names_a_duration
 from gpusampler.data.output import format_time
 from gpusampler.data.times import Durations, nearest_unit, read_durations
@@ -71,26 +70,6 @@ def read_finish(columns: Columns, last_split_s: np.ndarray) -> np.ndarray:
         if not candidates or rank == 0 < candidates[0].rank:
             raise reason
     return _merge(candidates, columns) if candidates else np.full(columns.rows, np.nan)
-
-
-def impossible_times(seconds: np.ndarray, women: np.ndarray, least_km: float) -> np.ndarray:
-    """Flags, within one race of at least `least_km`, times that its field and the world records rule out."""
-    middle = median(seconds)
-    if np.isnan(middle):
-        return np.zeros(len(seconds), bool)
-    middle = np.nanquantile(seconds, 0.5, method="higher")
-    field = seconds[(seconds > middle / 6) & (seconds < middle * 6)]
-    fast, slow = np.quantile(field, 0.05, method="lower"), np.quantile(field, 0.95, method="higher")
-    floor = _record_s(least_km) if _record_s(least_km) < middle else 0.0
-    if fast > 1.3 * _record_s(MARATHON_KM):  # a marathon or more, unless its front is far ahead of the rest
-        floor = max(floor, min(_record_s(MARATHON_KM), 0.7 * fast))
-    floors = np.maximum(np.where(women, 1.07 * floor, floor), 0.45 * fast)
-    return (seconds < floors) | (seconds > max(3.5 * middle, 1.75 * slow))
-
-
-def _record_s(km: float) -> float:
-    """A little under the men's world record from 5 km to the marathon, and further under it beyond."""
-    return 7080 * (km / MARATHON_KM) ** 1.07
 
 
 def _is_ranking(times: Durations) -> bool:

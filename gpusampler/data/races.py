@@ -2,6 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +13,8 @@ import pandas as pd
 from gpusampler.core import limits
 from gpusampler.core.errors import InputError
 from gpusampler.data.ages import four_digit_year, written_year
-from gpusampler.data.cells import distinct_text, map_cells, to_numbers
+from gpusampler.data.cells import distinct_text, fold, map_cells, to_numbers
+from gpusampler.data.distances import RaceDistance, distance_in
 from gpusampler.data.headers import Columns, name_key
 from gpusampler.data.sexes import SEX_IN_NAME
 
@@ -29,28 +33,58 @@ _ENTRANTS = re.compile(
 _DISTANCE = re.compile(r"((full|half|marathon|ultra|[\d.]+|km?|m|mi|miles?)-?)*")
 
 
-def read_races(columns: Columns, path: Path | None) -> tuple[pd.Categorical, pd.Categorical, np.ndarray]:
-    """Race labels ("boston-2014"), course labels ("boston") and years (NaN where unknown)."""
-    file_course, file_year = _from_file_name(path)
-    codes, names = _course_names(columns, file_course)
+@dataclass(frozen=True)
+class Races:
+    """Each row's race label ("boston-2014"), course label ("boston") and year (NaN where unknown)."""
+
+    race: pd.Categorical
+    course: pd.Categorical
+    year: np.ndarray
+    named_by_file: bool  # renaming the file would rename its races
+
+
+def read_races(columns: Columns, path: Path | None) -> Races:
     year = _years(columns)
+    file_course, file_year = _from_file_name(path, np.unique(year[np.isfinite(year)]))
+    codes, names = _course_names(columns, file_course)
     year = np.where(np.isnan(year), np.array([_year_in(name) for name in names])[codes], year)
     if np.isnan(year).all() and not np.isnan(file_year) and columns.chosen.get("year") != "":
         year[:] = file_year
         columns.take("year", f"{file_year:.0f} (file name)")
     elif np.isfinite(year).any() and np.nanmin(year) == np.nanmax(year):
         year[:] = np.nanmin(year)
-    courses = [_label(name) for name in names]
+
+    cells, pairs = pd.factorize(codes * 10_000 + np.nan_to_num(year).astype(int))
+    years = pairs % 10_000
+    courses = [_label(names[pair // 10_000], [y] if y else []) for pair, y in zip(pairs, years, strict=True)]
     named = set(courses) - {""}
     if not named:
         columns.take("race", f"{file_course} (file name)" if path else file_course)
-    default = named.pop() if len(named) == 1 else file_course
+    courses = [course or (min(named) if len(named) == 1 else file_course) for course in courses]
+    races = [f"{course}-{y}" if y else course for course, y in zip(courses, years, strict=True)]
+    limits.check_limit(len(set(races)), limits.MAX_RACES, "races")
+    return Races(categorical(cells, races), categorical(cells, courses), year, not named)
 
-    cells, pairs = pd.factorize(codes * 10_000 + np.nan_to_num(year).astype(int))
-    course_of = [courses[pair // 10_000] or default for pair in pairs]
-    race_of = [f"{course}-{y}" if y else course for course, y in zip(course_of, pairs % 10_000, strict=True)]
-    limits.check_limit(len(set(race_of)), limits.MAX_RACES, "races")
-    return categorical(cells, race_of), categorical(cells, course_of), year
+
+def claimed_distances(columns: Columns, path: Path | None, races: Races) -> list[list[RaceDistance]]:
+    """For each race, the distances that its columns and names give, the most trusted first."""
+    first_rows = np.unique(races.race.codes, return_index=True)[1]
+    claims: list[list[RaceDistance]] = [[] for _ in first_rows]
+    for field, source in (("distance", "column"), ("race", "name")):
+        for column in columns.find(field):
+            unit = re.search(r"(km|mi|miles?|m)\W*$", fold(str(column.name))) if field == "distance" else None
+            km = map_cells(column, partial(_distance_of, unit=unit[1] if unit else ""), float)
+            spread = pd.Series(km).groupby(races.race.codes).agg(["min", "max"]).to_numpy()
+            for race_claims, (least, most) in zip(claims, spread, strict=True):
+                race_claims += [RaceDistance(float(least), source)] if least == most else []
+    own_name = [path.name] if path and len(races.course.categories) == 1 else []
+    for race_claims, course in zip(claims, races.course[first_rows], strict=True):
+        race_claims += [RaceDistance(distance_in(name), "name") for name in (course, *own_name)]
+    return claims
+
+
+def _distance_of(text: str, unit: str) -> float:
+    return distance_in(text + unit if re.fullmatch(r"[\d.,]+", text) else text)
 
 
 def categorical(codes: np.ndarray, labels: list[str]) -> pd.Categorical:
@@ -59,9 +93,17 @@ def categorical(codes: np.ndarray, labels: list[str]) -> pd.Categorical:
     return pd.Categorical.from_codes(categories.get_indexer(labels)[codes], categories)
 
 
-def _label(name: str) -> str:
-    """One spelling for "New York 2011", "new_york" and "NEW YORK"."""
-    text = _DATE.sub(" ", unicodedata.normalize("NFKC", name)).casefold()
+def _label(name: str, years: Collection[float] = ()) -> str:
+    """One spelling for "New York 2011", "new_york" and "NEW YORK".
+
+    Where the race's `years` are known, a number far from them is part of its name, as in "Trail 2000".
+    """
+
+    def unless_a_name(date: re.Match[str]) -> str:
+        is_name = len(date[0]) == 4 and len(years) and all(abs(int(date[0]) - year) > 1 for year in years)
+        return date[0] if is_name else " "
+
+    text = _DATE.sub(unless_a_name, unicodedata.normalize("NFKC", name)).casefold()
     return "-".join(re.findall(r"(?:[^\W_]|(?<=\d)\.(?=\d))+", text))
 
 
@@ -70,7 +112,7 @@ def _year_in(name: str) -> float:
     return float(years.pop()) if len(years) == 1 else np.nan
 
 
-def _from_file_name(path: Path | None) -> tuple[str, float]:
+def _from_file_name(path: Path | None, years: Collection[float]) -> tuple[str, float]:
     """A name like results-2014.csv says nothing of the course, so its folders are asked."""
     if path is None:
         return "race", np.nan
@@ -80,7 +122,7 @@ def _from_file_name(path: Path | None) -> tuple[str, float]:
         names.append(folders.pop(0))
     dated = names + [folder for folder in folders[:1] if folder.isdecimal()]
     year = next((year for year in map(_year_in, dated) if not np.isnan(year)), np.nan)
-    return _label(_GENERIC.sub(" ", names[-1])) or "race", year
+    return _label(_GENERIC.sub(" ", names[-1]), years if len(years) == 1 else ()) or "race", year
 
 
 def _course_names(columns: Columns, file_course: str) -> tuple[np.ndarray, list[str]]:

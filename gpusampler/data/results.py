@@ -1,10 +1,11 @@
 """Race results in the one form that models and analyses read."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from dataclasses import field as dataclass_field
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,9 @@ from gpusampler.core import limits
 from gpusampler.core.errors import InputError
 from gpusampler.data.cells import to_text
 from gpusampler.data.checkpoints import checkpoint_name
+from gpusampler.data.distances import RaceDistance, parse_distance
 from gpusampler.data.headers import EXTRA_FIELDS, SETTINGS, Columns, checked_choices, header_score
+from gpusampler.data.overlaps import refuse_overlaps
 from gpusampler.data.runners import Field, read_field
 from gpusampler.data.sources import Source, expand_sources, refuse_repeats
 from gpusampler.data.tables import Table, read_table
@@ -50,6 +53,8 @@ class Results:
     rows: pd.DataFrame | None  # the files' own columns, unchanged, if they were asked for
     notes: list[str]  # the columns chosen, one line a file
     lacking: Sequence[str] = ()  # needed fields that some file has no column for
+    distances: Mapping[str, RaceDistance] = dataclass_field(default_factory=dict)  # by race
+    mixed: Sequence[str] = ()  # why a race seems to be two events
 
     def account(self) -> dict[str, Any]:
         """Rows read, used and skipped."""
@@ -59,10 +64,10 @@ class Results:
         return {"rows": rows, "used": rows - sum(skipped.values()), "skipped": skipped, "notes": self.notes}
 
     def why_unusable(self) -> str | None:
-        """One line on why no row can be used, or None if some can."""
+        """One line on why the rows cannot be used, or None if they can."""
         account = self.account()
         if account["used"]:
-            return None
+            return next(iter(self.mixed), None)
         if not account["rows"]:
             return "no usable row: there is nothing below the header"
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in account["skipped"].items())
@@ -80,24 +85,26 @@ def read_results(
     sources: Source | Sequence[Source],
     *,
     columns: Mapping[str, str | int] | None = None,
+    distance: str | float | None = None,
     need: Sequence[str] = ("finish", "sex", "age"),
     keep_rows: bool = False,
 ) -> Results:
     """Read files, patterns or frames. `columns` maps a field ("finish", "covariate", ...) to its column.
 
     A usable row has each field in `need`. Without "finish" there, no row's fate depends on its finish time.
+    `distance` is that of every race, as `parse_distance` reads it.
     """
     chosen = checked_choices(columns)
     for name in EXTRA_FIELDS:
         if name in need and not chosen.get(name):
             raise InputError(f"name the {name} with --column {name}=COLUMN")
+    distance_km = None if distance is None else parse_distance(distance)
     items = expand_sources(sources)
     refuse_repeats(items)
     header_row = int(chosen["header"]) if "header" in chosen else None
 
     fields: list[Field] = []
     frames: list[pd.DataFrame] = []
-    first_with: dict[bytes, str] = {}
     never_found = set(chosen)
     for item in items:
         path = item if isinstance(item, Path) else None
@@ -106,18 +113,16 @@ def read_results(
         absent = _absent_choices(table, chosen) if len(items) > 1 else set()
         never_found &= absent
         try:
-            fields.append(read_field(table, path, {f: chosen[f] for f in chosen if f not in absent}, need))
+            own = {name: column for name, column in chosen.items() if name not in absent}
+            fields.append(read_field(table, path, own, need, distance_km))
         except InputError as error:
             raise InputError(f"{table.name}: {error}") from None
         limits.check_limit(sum(len(field.runners) for field in fields), limits.MAX_ROWS, "rows")
-        if len(items) > 1 and (digest := _digest(fields[-1])):
-            if digest in first_with:
-                raise InputError(f"{table.name} holds the same results as {first_with[digest]}: give one")
-            first_with[digest] = table.name
         if keep_rows:
             frames.append(table.frame.apply(_typed) if path and len(table.frame) else table.frame)
     for field in sorted(never_found):
         raise InputError(f"no file has a column {chosen[field]!r} for {field}")
+    refuse_overlaps(fields)
     rows = None if not frames else frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
     return _joined(fields, rows)
 
@@ -126,17 +131,6 @@ def _absent_choices(table: Table, chosen: Mapping[str, str]) -> set[str]:
     """Choices meant for another of the files. This one's own names decide those fields."""
     columns, for_all = Columns(table, chosen), ("sex", "year", *EXTRA_FIELDS, *SETTINGS)
     return {field for field in chosen if field not in for_all and columns.constant(field)}
-
-
-def _digest(field: Field) -> bytes | None:
-    """Recognises a copy of a file under another name or format. A few rows may be equal by chance."""
-    runners = field.runners
-    if runners["finish_s"].count() < 10:
-        return None
-    digest = hashlib.sha256(field.identity.encode())
-    for values in (runners["finish_s"], runners["age_low"], runners["sex"].cat.codes):
-        digest.update(values.fillna(0).to_numpy().tobytes())
-    return digest.digest()
 
 
 def _typed(column: pd.Series) -> pd.Series:
@@ -172,4 +166,23 @@ def _joined(fields: list[Field], rows: pd.DataFrame | None) -> Results:
         start += len(field.runners)
     splits = pd.DataFrame(seconds.T, columns=[checkpoint_name(km) for km in distances], copy=False)
     lacking = list(dict.fromkeys(name for field in fields for name in field.lacking))
-    return Results(runners, splits, np.array(distances), rows, [field.note for field in fields], lacking)
+    return Results(
+        runners,
+        splits,
+        np.array(distances),
+        rows,
+        [note for field in fields for note in field.notes],
+        lacking,
+        _best_distances(fields),
+        [cause for field in fields for cause in field.mixed],
+    )
+
+
+def _best_distances(fields: list[Field]) -> dict[str, RaceDistance]:
+    """Where files share a race, a stated distance comes before one that the largest file's times suggest."""
+    found = [
+        ((distance.stated, bool(distance.source), len(field.runners)), race, distance)
+        for field in fields
+        for race, distance in field.distances.items()
+    ]
+    return dict(sorted({race: distance for _, race, distance in sorted(found, key=itemgetter(0))}.items()))

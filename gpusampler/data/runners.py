@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from gpusampler.core.errors import InputError
+from gpusampler.core.spelling import option
 from gpusampler.data.ages import implausible_ages, read_ages
 from gpusampler.data.cells import distinct_text, fold, median, to_numbers, to_text
 from gpusampler.data.checkpoints import checkpoint_km
-from gpusampler.data.finish_times import impossible_times, read_finish
+from gpusampler.data.distances import RaceDistance, distance_name
+from gpusampler.data.finish_times import read_finish
 from gpusampler.data.headers import SETTINGS, Columns, fields_named
-from gpusampler.data.races import categorical, read_races
+from gpusampler.data.output import format_time
+from gpusampler.data.plausibility import Times, impossible_times, race_distance, two_events
+from gpusampler.data.races import categorical, claimed_distances, read_races
 from gpusampler.data.sexes import SEXES, read_sex
 from gpusampler.data.splits import read_splits, widen
 from gpusampler.data.statuses import read_marks
@@ -23,38 +27,68 @@ from gpusampler.data.times import read_durations
 
 Splits = dict[float, np.ndarray]
 
+_LISTED = 5
+_SOURCES = {
+    "option": "as given",
+    "column": "from its column",
+    "name": "from its name",
+    "splits": "from the splits",
+    "times": "judged from the times",
+}
+
 
 @dataclass(frozen=True)
 class Field:
     """The runners of one table, as `Results` describes them."""
 
+    name: str
     runners: pd.DataFrame
     splits: Splits
-    note: str
+    distances: dict[str, RaceDistance]
+    notes: list[str]
     lacking: list[str]  # needed fields that no column gives
-    identity: str  # its races, as far as renaming the file could not change them
+    mixed: list[str]  # why a race seems to be two events
+    year: np.ndarray
+    named_by_file: bool
 
 
-def read_field(table: Table, path: Path | None, chosen: Mapping[str, str], need: Sequence[str]) -> Field:
+@dataclass(frozen=True)
+class _Verdict:
+    """On the races of one table."""
+
+    distances: dict[str, RaceDistance]
+    too_fast: np.ndarray
+    too_slow: np.ndarray
+    mixed: list[str]
+
+
+def read_field(
+    table: Table, path: Path | None, chosen: Mapping[str, str], need: Sequence[str], distance_km: float | None
+) -> Field:
     positions = [
         name for field, name in chosen.items() if field not in (*SETTINGS, "year") and name.isdecimal()
     ]
     if not table.has_header and not positions:
         raise InputError(_no_header_message(table))
     columns, further_rows = widen(Columns(table, chosen))
-    race, course, year = read_races(columns, path)
+    races = read_races(columns, path)
     sex = read_sex(columns, path, needed="sex" in need)
-    age_low, age_high = read_ages(columns, year, needed="age" in need)
+    age_low, age_high = read_ages(columns, races.year, needed="age" in need)
     splits = read_splits(columns)
     marks = read_marks(columns, sex, race_is_over="finish" in need)
     finish = _finish(columns, splits, needed="finish" in need)
     marked = np.logical_or.reduce([table.overlong, *marks.values()])
-    impossible = _impossible(np.where(marked, np.nan, finish), sex, race, splits)
     implausible = implausible_ages(age_low)
 
-    runners = pd.DataFrame({"race": race, "course": course, "sex": pd.Categorical.from_codes(sex, SEXES)})
+    runners = pd.DataFrame({"race": races.race, "course": races.course})
+    runners["sex"] = pd.Categorical.from_codes(sex, SEXES)
     runners["age_low"] = np.where(implausible, np.nan, age_low)
     runners["age_high"] = np.where(implausible, np.nan, age_high)
+    claims = claimed_distances(columns, path, races)
+    if distance_km is not None:
+        claims = [[RaceDistance(distance_km, "option")]] * len(claims)
+    verdict = _judge(runners, np.where(marked, np.nan, finish), splits, claims)
+    impossible = verdict.too_fast | verdict.too_slow
     runners["finish_s"] = np.where(impossible, np.nan, finish)
     if chosen.get("covariate"):
         runners["covariate"] = _covariate(columns, runners, splits)
@@ -76,9 +110,13 @@ def read_field(table: Table, path: Path | None, chosen: Mapping[str, str], need:
     lacking = [field for field in need if field not in columns.taken]
     parts = [f"{field} = {source}" for field, source in columns.taken.items()]
     parts += [f"no {field} found" for field in lacking]
-    from_name = columns.taken["race"].endswith("(file name)")
-    identity = str(np.nanmax(year, initial=0) if from_name else list(race.categories))
-    return Field(runners, splits, f"{table.name}: {'; '.join(parts)}", lacking, identity)
+    if "finish" in need:
+        parts += _distance_notes(verdict, finish)
+    notes = [f"{table.name}: {'; '.join(parts)}"]
+    mixed = [f"{table.name}: {cause}" for cause in verdict.mixed if "finish" in need]
+    return Field(
+        table.name, runners, splits, verdict.distances, notes, lacking, mixed, races.year, races.named_by_file
+    )
 
 
 def _no_header_message(table: Table) -> str:
@@ -108,12 +146,37 @@ def _finish(columns: Columns, splits: Splits, *, needed: bool) -> np.ndarray:
     return finish
 
 
-def _impossible(finish: np.ndarray, sex: np.ndarray, race: pd.Categorical, splits: Splits) -> np.ndarray:
-    flags = np.zeros(len(finish), bool)
-    for rows in pd.Series(finish).groupby(race.codes).indices.values():
-        reached = (km for km in reversed(splits) if np.isfinite(splits[km][rows]).mean() > 0.5)
-        flags[rows] = impossible_times(finish[rows], sex[rows] == SEXES.index("F"), next(reached, 0.0))
-    return flags
+def _judge(
+    runners: pd.DataFrame, finish: np.ndarray, splits: Splits, claims: list[list[RaceDistance]]
+) -> _Verdict:
+    verdict = _Verdict({}, np.zeros(len(finish), bool), np.zeros(len(finish), bool), [])
+    sex = np.array([*SEXES, ""])[runners["sex"].cat.codes]
+    low, high, race = runners["age_low"].to_numpy(), runners["age_high"].to_numpy(), runners["race"].cat
+    for code, rows in pd.Series(finish).groupby(race.codes).indices.items():
+        name, times = str(race.categories[code]), Times(finish[rows], sex[rows], low[rows], high[rows])
+        distance = race_distance(times, claims[code], {km: seconds[rows] for km, seconds in splits.items()})
+        verdict.distances[name] = distance
+        verdict.too_fast[rows], verdict.too_slow[rows] = impossible_times(times, distance)
+        wild = verdict.too_slow[rows] | (times.finish_s < median(times.finish_s) / 10)
+        if cause := two_events(replace(times, finish_s=np.where(wild, np.nan, times.finish_s)), distance):
+            verdict.mixed.append(f"{name} {cause}")
+    return verdict
+
+
+def _distance_notes(verdict: _Verdict, finish: np.ndarray) -> list[str]:
+    """The distances that were found, and the times that they rule out."""
+    found = dict.fromkeys(distance for distance in verdict.distances.values() if distance.source)
+    names = [f"{distance_name(each.km)} ({_SOURCES[each.source]})" for each in found]
+    notes = [f"distance = {', '.join(names[:_LISTED])}{', ...' * (len(names) > _LISTED)}"] if names else []
+    if verdict.too_fast.any():
+        times = np.sort(finish[verdict.too_fast])
+        listed = ", ".join(map(format_time, times[:_LISTED])) + ", ..." * (len(times) > _LISTED)
+        notes.append(f"too fast for the race, sex and age: {listed}")
+    if any(each.source == "name" for each in found) or (
+        verdict.too_fast.any() and not any(each.source == "option" for each in found)
+    ):
+        notes[-1] += f" (if the race has another length, give {option('distance')})"
+    return notes
 
 
 def _field_meant(columns: Columns, field: str) -> str | None:

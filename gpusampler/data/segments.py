@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.core.errors import InputError
-from gpusampler.data.checkpoints import HALF_KM, MARATHON_KM, MILE_KM, checkpoint_name
+from gpusampler.core.spelling import option
+from gpusampler.data.checkpoints import MARATHON_KM, checkpoint_name
 from gpusampler.data.results import Results, read_results
 from gpusampler.data.sources import Source
 
 NOT_INCREASING, TOO_FAST = "splits not increasing", "splits faster than any human"
 
-_USUAL_KM = np.array([5, 5 * MILE_KM, 10, 15, 10 * MILE_KM, 20, HALF_KM, 25, 30, MARATHON_KM, 50, 100])
-_USUAL_FADE = 1.07  # the pace after the last mat, over the pace up to it
 _NAMED = 5  # runners named in a note
 _MANY = 10  # fewer impossible runners than this say nothing about a column
 
@@ -42,7 +41,7 @@ def read_finishers(
     keep_rows: bool = False,
 ) -> Finishers:
     """Finishers with their splits: at the files' own mats, or at `km`, the mats and finish of a fit."""
-    results = read_results(sources, columns=columns, need=need, keep_rows=keep_rows)
+    results = read_results(sources, columns=columns, distance=distance_km, need=need, keep_rows=keep_rows)
     results.require_usable()
     usable = (results.runners["skipped"] == "").to_numpy()
     is_new = km is None
@@ -51,9 +50,7 @@ def read_finishers(
         if not len(mats):
             raise InputError("no split times were found: name their columns, as in --column 10k=COLUMN")
         if distance_km is None:
-            distance_km = _race_distance(results, usable)
-            note = f"distance: {distance_km:g} km, judged from the times (--option distance=KM sets it)"
-            results = replace(results, notes=[*results.notes, note])
+            distance_km = _shared_distance(results, mats[-1])
         if distance_km <= mats[-1]:
             raise InputError(
                 f"a race of {distance_km:g} km cannot have a split at {checkpoint_name(mats[-1])}"
@@ -169,26 +166,17 @@ def _likely_cause(times: np.ndarray, km: np.ndarray) -> str:
     )
 
 
-def _race_distance(results: Results, usable: np.ndarray) -> float:
-    """The usual distance that the time after the last mat suggests. All races must share it."""
-    guesses = {}
-    finish = results.runners["finish_s"]
-    ratios = (1 / results.splits.div(finish, axis=0))[usable]
-    for race, rows in ratios.groupby(results.runners["race"], observed=True):
-        crossed = np.flatnonzero(rows.count() > rows.count().max() / 2)
-        if len(crossed):
-            mat = results.checkpoints_km[crossed[-1]]
-            left = mat * (rows.iloc[:, crossed[-1]].median() - 1) / _USUAL_FADE
-            usual = _USUAL_KM[mat < _USUAL_KM]
-            if left <= 0:  # impossible splits, which get a message of their own
-                guesses[race] = max(MARATHON_KM, mat + 1)
-                continue
-            misses = np.abs(np.log((usual - mat) / left)) - 0.1 * (usual == MARATHON_KM)
-            guesses[race] = usual[misses.argmin()] if misses.min(initial=1) < 0.2 else round(mat + left, 1)
+def _shared_distance(results: Results, last_mat_km: float) -> float:
+    """That of the races with splits, which must all have the same."""
+    timed = (results.runners["skipped"] == "") & results.splits.notna().any(axis=1)
+    found = {race: results.distances[race] for race in results.runners["race"][timed].unique()}
+    guesses = {race: distance.km for race, distance in found.items() if distance.source}
+    if not guesses or max(guesses.values()) <= last_mat_km:  # impossible splits get a message of their own
+        return max(MARATHON_KM, last_mat_km + 1)
     shortest, longest = min(guesses, key=guesses.__getitem__), max(guesses, key=guesses.__getitem__)
     if guesses[longest] > 1.1 * guesses[shortest]:
         raise InputError(
             f"{shortest} seems to be {guesses[shortest]:g} km long and {longest} {guesses[longest]:g} km: "
-            "fit each distance alone, or give --option distance=KM"
+            f"fit each distance alone, or give {option('distance')}"
         )
     return float(pd.Series(guesses).mode().iloc[0])

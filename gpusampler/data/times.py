@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from gpusampler.core.errors import InputError
 from gpusampler.data.cells import distinct_cells, matches, plain_numbers, text_to_numbers, tidy, to_floats
+from gpusampler.data.output import format_time
 
 UNIT_SECONDS = {"milliseconds": 0.001, "seconds": 1.0, "minutes": 60.0, "hours": 3600.0, "days": 86400.0}
 
@@ -62,6 +64,13 @@ class Durations:
             numbers = np.floor(numbers) + numbers % 1 / 0.6
         return np.round(np.where(np.isnan(self.clock), numbers * UNIT_SECONDS[unit], self.clock), 3)
 
+    def near(self, typical_s: float) -> np.ndarray:
+        """Seconds, reading 3:50 and bare numbers in the way that brings them nearest to `typical_s`."""
+        seconds = self.seconds(
+            nearest_unit(self, typical_s) if np.isfinite(self.numbers).any() else "seconds"
+        )
+        return np.where(self.two_parts & (seconds < typical_s / np.sqrt(60)), 60 * seconds, seconds)
+
 
 def read_durations(column: pd.Series) -> Durations:
     nothing, nowhere = np.full(len(column), np.nan), np.zeros(len(column), bool)
@@ -96,12 +105,26 @@ def nearest_unit(times: Durations, expected_s: float) -> str:
     return min(ratios, key=lambda unit: abs(np.log(max(ratios[unit], 1e-12))))
 
 
-def parse_time(text: str) -> float:
-    """Seconds in one typed time, such as 1:45:00, 52:30 or 1h45."""
-    seconds = _read_clock(pa.array([text.strip().lower()]))[0][0]
+def parse_time(time: object, typical_s: float | None = None) -> float:
+    """Seconds in one typed time, such as 1:45:00, 52:30 or 1h45. Every option that takes a time uses this.
+
+    `typical_s` is the usual time there, roughly. It settles whether 3:50 is h:mm or mm:ss, lets a bare
+    number stand for seconds, and refuses a time that is nowhere near. Without it, 3:50 is mm:ss.
+    """
+    text = str(time).strip()
+    is_number = not isinstance(time, str) or typical_s is not None
+    times = read_durations(pd.Series([time] if isinstance(time, timedelta) else [text.replace(",", ".")]))
+    seconds = float(times.near(typical_s)[0] if typical_s else times.clock[0])
+    if is_number and np.isfinite(times.numbers[0]):
+        seconds = float(times.numbers[0])
     if not seconds > 0:
         raise InputError(f"{text!r} is not a time: write h:mm:ss, such as 1:45:00")
-    return float(seconds)
+    if typical_s and not typical_s / 4 < seconds < typical_s * 5:
+        raise InputError(
+            f"{text} is read as {format_time(seconds)}, where the usual time is about "
+            f"{format_time(typical_s)}: write h:mm:ss"
+        )
+    return seconds
 
 
 def _without_am_pm(text: pa.Array) -> pa.Array:

@@ -154,7 +154,7 @@ def test_other_distances_need_no_option(factor, truth, read):
     + [(time, "") for time in ("2:01:09", "9:59:00")],
 )
 def test_one_odd_time(time, reason, truth, read):
-    results = read(truth[["sex", "age"]].assign(sex="M", time=[time, *clock(truth["finish_s"][1:])]))
+    results = read(truth[["sex", "age"]].assign(sex="M", age=30, time=[time, *clock(truth["finish_s"][1:])]))
     assert list(results.runners["skipped"]) == [reason] + [""] * 119
     assert np.isnan(results.runners["finish_s"][0]) == bool(reason)
 
