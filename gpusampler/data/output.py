@@ -1,69 +1,72 @@
-"""Tables and times as they are written for people and spreadsheets."""
+"""Tables, pages and times as they are written. Every command's output goes through here.
+
+A file is replaced only if it is empty or is our own output, which `own_output` tells from its content.
+"""
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from gpusampler.core.errors import InputError
-from gpusampler.data.cells import holds_any, joined_bytes, to_text
-from gpusampler.data.sources import HDF5_SIGNATURE, Source, expand_sources
+from gpusampler.data import encoders
+from gpusampler.data.own_output import Kind, kind_of_file, kind_of_table
+from gpusampler.data.sources import Source, expand_sources
 
-_CHUNK_ROWS = 100_000
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_HARMLESS = r"^ *([+-][\d.,:]+([eE][+-]?\d+)?%?|[-:]+) *$"  # signed numbers and times, and dashes for "none"
+Output = str | os.PathLike[str] | None  # None and "-" are standard output
 
-
-def write_table(
-    table: pd.DataFrame, path: str | os.PathLike[str] | None = None, *, inputs: Sequence[Source] = ()
-) -> None:
-    """Write UTF-8 CSV without the index, to `path` or standard output. `inputs` are never overwritten."""
-    write_bytes(_csv_blocks(table), path, inputs=inputs)
+_TABLE_ENCODERS = {".parquet": encoders.as_parquet, ".xlsx": encoders.as_workbook}
+# Under one of these names, no program would open what we write.
+_OTHER_SUFFIXES = (".xls", ".xlsm", ".xlsb", ".ods", ".feather", ".pdf", ".zip", ".bz2", ".xz", ".zst")
 
 
-def write_bytes(
-    blocks: Iterable[bytes], path: str | os.PathLike[str] | None = None, *, inputs: Sequence[Source] = ()
-) -> None:
-    """Write to `path` or standard output. A file appears whole or not at all."""
-    if path is None or str(path) == "-":
-        sys.stdout.flush()
-        sys.stdout.buffer.writelines(blocks)
-        sys.stdout.buffer.flush()
-        return
+def write_table(table: pd.DataFrame, path: Output = None, *, inputs: Sequence[Source] = ()) -> None:
+    """Write without the index: Excel or Parquet if `path` is named so, and otherwise UTF-8 CSV.
+
+    Neither `inputs` nor the files named in `table.attrs["fitted_files"]` are replaced.
+    """
+    table = table.copy(deep=False)
+    for name, column in table.select_dtypes("timedelta").items():
+        table[name] = format_times(column.dt.total_seconds())
+    if target := _target(path):
+        check_output(path, inputs)
+        if _holds_data(target) and any(_is_file(target, x) for x in table.attrs.get("fitted_files", ())):
+            raise InputError(f"{path} is a file that was fitted: choose another output file")
+    encode = _TABLE_ENCODERS.get(_suffix(target), encoders.as_csv)
+    _write(encode(table), target, kind_of_table(list(map(str, table.columns))))
+
+
+def write_bytes(blocks: Iterable[bytes], path: Output = None, *, inputs: Sequence[Source] = ()) -> None:
+    """Write a page or other text. `inputs` are never replaced."""
     check_output(path, inputs)
-    target = Path(path).expanduser()
-    try:
-        if target.exists() and not target.is_file():  # a pipe or a device
-            with target.open("wb") as stream:
-                stream.writelines(blocks)
-        else:
-            _replace(target.resolve(), blocks)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    if (suffix := _suffix(_target(path))) in _TABLE_ENCODERS:
+        raise InputError(f"cannot write {path}: only tables are written as {suffix}")
+    _write(blocks, _target(path), None)
 
 
-def check_output(path: str | os.PathLike[str] | None, inputs: Sequence[Source] = ()) -> None:
-    """Refuse an output that would destroy an input or a trace. Call it early, before long work."""
-    if path is None:
+def check_output(path: Output, inputs: Sequence[Source] = ()) -> None:
+    """Refuse an output that cannot be written, or would destroy a file. Call it early, before long work."""
+    if not (target := _target(path)):
         return
-    target = Path(path).expanduser()
     if target.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
     if not target.parent.is_dir():
         raise InputError(f"cannot write {path}: the folder {target.parent} does not exist")
-    if not target.is_file():
+    if (suffix := _suffix(target)) in _OTHER_SUFFIXES:
+        raise InputError(f"cannot write {suffix}: tables are written as .csv, .csv.gz, .xlsx or .parquet")
+    if not _holds_data(target):
         return
     if inputs and any(isinstance(item, Path) and target.samefile(item) for item in expand_sources(inputs)):
         raise InputError(f"{path} is an input: choose another output file")
-    with target.open("rb") as stream:
-        if stream.read(len(HDF5_SIGNATURE)) == HDF5_SIGNATURE:
-            raise InputError(f"{path} is a trace or another HDF5 file: choose another output file")
+    if kind_of_file(target) is None:
+        raise InputError(
+            f"{path} exists, and is not a table or page as gpusampler wrote it: "
+            "choose another output file, or delete it"
+        )
 
 
 def append_columns(rows: pd.DataFrame, results: Mapping[str, ArrayLike] | pd.DataFrame) -> pd.DataFrame:
@@ -97,6 +100,44 @@ def format_time(seconds: float) -> str:
     return str(format_times(seconds).item())
 
 
+def _target(path: Output) -> Path | None:
+    return None if path is None or str(path) == "-" else Path(path).expanduser()
+
+
+def _suffix(target: Path | None) -> str:
+    return target.suffix.lower() if target else ""
+
+
+def _holds_data(target: Path) -> bool:
+    return target.is_file() and target.stat().st_size > 0
+
+
+def _is_file(target: Path, fitted: str) -> bool:
+    """A trace has a file's path as it was typed. Where that now leads nowhere, the name decides."""
+    return target.samefile(fitted) if os.path.exists(fitted) else target.resolve().name == Path(fitted).name
+
+
+def _write(blocks: Iterable[bytes], target: Path | None, kind: Kind | None) -> None:
+    """A file appears whole or not at all."""
+    if target is None:
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(blocks)
+        sys.stdout.buffer.flush()
+        return
+    if _holds_data(target) and (old := kind_of_file(target)) and old.has_runners and old != kind:
+        raise InputError(f"{target} holds {old.name}: choose another output file, or delete it")
+    if _suffix(target) == ".gz":
+        blocks = encoders.gzipped(blocks)
+    try:
+        if target.exists() and not target.is_file():  # a pipe or a device
+            with target.open("wb") as stream:
+                stream.writelines(blocks)
+        else:
+            _replace(target.resolve(), blocks)
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror}") from error
+
+
 def _replace(target: Path, blocks: Iterable[bytes]) -> None:
     partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
@@ -107,30 +148,3 @@ def _replace(target: Path, blocks: Iterable[bytes]) -> None:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _csv_blocks(table: pd.DataFrame) -> Iterator[bytes]:
-    """Lines are joined here because Arrow's writer quotes every text, and pandas' is ten times slower."""
-    yield (",".join(_cells(pd.Series(table.columns.map(str))).to_pylist()) + "\n").encode()
-    for start in range(0, len(table), _CHUNK_ROWS):
-        cells = [_cells(column) for _, column in table.iloc[start : start + _CHUNK_ROWS].items()]
-        cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
-        yield joined_bytes(pc.binary_join_element_wise(*cells, ","))
-
-
-def _cells(column: pd.Series) -> pa.Array:
-    """One column as CSV cells. Text that a spreadsheet would run gets a leading apostrophe."""
-    if column.dtype.kind in "iuf":
-        return pa.array(column, from_pandas=True).cast(pa.string()).fill_null("")
-    if column.dtype.kind == "m":
-        return pa.array(format_times(column.dt.total_seconds()), pa.string())
-    text = to_text(column).cast(pa.string()).fill_null("")
-    if holds_any(text, b"=+-@\t\r"):
-        risky = pc.and_not(*(pc.match_substring_regex(text, pattern) for pattern in (_FORMULA, _HARMLESS)))
-        text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
-    # Semicolons and tabs are quoted too, since some locales' spreadsheets split on them.
-    if holds_any(text, b'",;\t\r\n'):
-        special = pc.match_substring_regex(text, '[",;\t\r\n]')
-        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-        text = pc.if_else(special, quoted, text)
-    return text

@@ -1,0 +1,89 @@
+"""A table as the bytes of CSV, Parquet or an Excel workbook. Users' text stays text in each."""
+
+import io
+import zlib
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusampler.core.errors import InputError
+from gpusampler.data.cells import holds_any, joined_bytes, to_text
+
+AUTHOR = "gpusampler"  # in a workbook's properties
+
+_CHUNK_ROWS = 100_000
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_HARMLESS = r"^ *([+-][\d.,:]+([eE][+-]?\d+)?%?|[-:]+) *$"  # signed numbers and times, and dashes for "none"
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's limits
+
+
+def as_parquet(table: pd.DataFrame) -> Iterator[bytes]:
+    from pyarrow.parquet import write_table
+
+    file = io.BytesIO()
+    write_table(pa.table([_typed(column) for _, column in table.items()], list(map(str, table))), file)
+    yield file.getvalue()
+
+
+def as_workbook(table: pd.DataFrame) -> Iterator[bytes]:
+    from xlsxwriter import Workbook
+
+    if len(table) >= _SHEET_ROWS or table.shape[1] > _SHEET_COLUMNS:
+        raise InputError(
+            f"a sheet cannot hold {len(table):,} rows of {table.shape[1]:,} columns: write .csv or .parquet"
+        )
+    file = io.BytesIO()
+    options = {"in_memory": True, "nan_inf_to_errors": True}
+    with Workbook(file, options) as book:
+        book.set_properties({"author": AUTHOR, "company": AUTHOR})
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        writers = {"b": sheet.write_boolean} | dict.fromkeys("iuf", sheet.write_number)
+        for across, (name, column) in enumerate(table.items()):
+            sheet.write_string(0, across, str(name))
+            write = writers.get(column.dtype.kind, sheet.write_string)  # which makes no formula or link
+            for down, value in enumerate(_typed(column).to_pylist(), 1):
+                if value not in (None, "") and write(down, across, value):
+                    raise InputError(
+                        f"a cell of {name!r} is longer than Excel's {_CELL_CHARACTERS:,} characters: "
+                        "write .csv or .parquet"
+                    )
+    yield file.getvalue()
+
+
+def gzipped(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    packer = zlib.compressobj(level=3, wbits=31)  # 31 asks for gzip; higher levels are slow for little gain
+    yield from map(packer.compress, blocks)
+    yield packer.flush()
+
+
+def _typed(column: pd.Series) -> pa.Array:
+    """Numbers and truth values as they are, and all else as text."""
+    return pa.array(column, from_pandas=True) if column.dtype.kind in "biuf" else to_text(column)
+
+
+def as_csv(table: pd.DataFrame) -> Iterator[bytes]:
+    """Lines are joined here because Arrow's writer quotes every text, and pandas' is ten times slower."""
+    yield (",".join(_cells(pd.Series(table.columns.map(str))).to_pylist()) + "\n").encode()
+    for start in range(0, len(table), _CHUNK_ROWS):
+        cells = [_cells(column) for _, column in table.iloc[start : start + _CHUNK_ROWS].items()]
+        cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
+        yield joined_bytes(pc.binary_join_element_wise(*cells, ","))
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    """One column as CSV cells. Text that a spreadsheet would run gets a leading apostrophe."""
+    if column.dtype.kind in "iuf":
+        return pa.array(column, from_pandas=True).cast(pa.string()).fill_null("")
+    text = to_text(column).cast(pa.string()).fill_null("")
+    if holds_any(text, b"=+-@\t\r"):
+        risky = pc.and_not(*(pc.match_substring_regex(text, pattern) for pattern in (_FORMULA, _HARMLESS)))
+        text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+    # Semicolons and tabs are quoted too, since some locales' spreadsheets split on them.
+    if holds_any(text, b'",;\t\r\n'):
+        special = pc.match_substring_regex(text, '[",;\t\r\n]')
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        text = pc.if_else(special, quoted, text)
+    return text
