@@ -8,6 +8,7 @@ import pandas as pd
 
 from gpusampler.core.errors import InputError
 from gpusampler.data.cells import median
+from gpusampler.data.gps_checking import are_fixes, check_fixes, describe_fixes
 from gpusampler.data.output import format_time
 from gpusampler.data.results import Results, Source, read_results
 from gpusampler.data.segments import skip_impossible
@@ -25,10 +26,17 @@ def check(
     reason), `races` (usable rows by race), `distances_km` (by race, None where unknown),
     `checkpoints`, `columns` (those chosen, one line a file),
     `split_problem` (impossible splits, which matter only to models of splits) and `problem` (why no row is
-    usable). The last two are None if all is well.
+    usable). The last two are None if all is well. GPS files get the entries of `check_fixes` instead.
     """
-    results = read_results(sources, columns=columns, distance=distance)
+    try:
+        results = read_results(sources, columns=columns, distance=distance)
+    except InputError:
+        if are_fixes(sources, columns):
+            return check_fixes(sources, columns)
+        raise
     account = results.account()
+    if not account["used"] and are_fixes(sources, columns):
+        return check_fixes(sources, columns)
     usable = (results.runners["skipped"] == "").to_numpy()
     runners = results.runners[usable]
     facts = {
@@ -52,6 +60,8 @@ def check(
 
 def describe(facts: Mapping[str, Any]) -> str:
     """The result of `check` as text."""
+    if facts.get("kind") == "gps":
+        return describe_fixes(facts)
     lines = [note.replace(": ", ":\n  ", 1).replace("; ", "\n  ") for note in facts["columns"]]
     lines += ["", f"{facts['rows']:>10,} rows", f"{facts['usable']:>10,} usable"]
     if facts["usable"]:

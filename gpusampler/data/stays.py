@@ -11,7 +11,6 @@ BIN_S = 60.0  # faster logs are thinned to the median fix of each minute
 POINT_S = 120.0  # a stay gives one point for each such stretch
 MOST_POINTS = 15  # a longer stay gives longer stretches, so that nights at home do not swamp the rest
 FARTHEST_ERROR_M = 500.0
-LONGEST_MARGIN_S = 300.0  # the most that a stay is taken to reach past its first or last fix
 
 
 @dataclass(frozen=True)
@@ -30,18 +29,22 @@ def stay_points(
     """Keep the time covered by windows of `still_min` whose fixes all lie within `radius_m` of their mean.
 
     A silence of up to `gap_min` between two such fixes counts too, since phones stop logging at rest.
+    A stay runs from its first fix to its last, and no further.
     """
     fixes = pd.DataFrame(np.column_stack([time_s, to_space(positions)]))
-    medians = fixes.groupby(time_s // BIN_S).median().to_numpy()
-    medians = medians[~_spikes(medians[:, 0], medians[:, 1:], radius_m, 60 * still_min)]
+    bins = np.unique(time_s // BIN_S, return_inverse=True)[1]
+    medians = fixes.groupby(bins).median().to_numpy()
+    near = np.linalg.norm(fixes.to_numpy()[:, 1:] - medians[bins, 1:], axis=1) <= radius_m
+    spans = fixes[0].where(near, medians[bins, 0]).groupby(bins).agg(["min", "max"]).to_numpy()
+    kept = ~_spikes(medians[:, 0], medians[:, 1:], radius_m, 60 * still_min)
+    medians, spans = medians[kept], spans[kept]
     times, points = medians[:, 0], medians[:, 1:]
-    edges = np.diff(np.r_[0, _still_steps(times, points, radius_m, 60 * still_min, 60 * gap_min), 0])
+    window = (radius_m, 60 * still_min, 60 * gap_min)
+    # Windows that only open at a fix could miss a stay's last fixes, so others close at one.
+    still = _still_steps(times, points, *window) | _still_steps(-times[::-1], points[::-1], *window)[::-1]
+    edges = np.diff(np.r_[0, still, 0])
     first, last = np.flatnonzero(edges > 0), np.flatnonzero(edges < 0)
-
-    # On average, arrival and departure lie half a logging interval outside the stay's own fixes.
-    steps = np.diff(np.r_[-np.inf, times, np.inf])
-    arrival = times[first] - np.minimum(np.minimum(steps[first], steps[first + 1]) / 2, LONGEST_MARGIN_S)
-    departure = times[last] + np.minimum(np.minimum(steps[last], steps[last + 1]) / 2, LONGEST_MARGIN_S)
+    arrival, departure = spans[first, 0], spans[last, 1]
 
     # In a slow log, an end fix may have been taken on the way in or out. Alone, it must not make a place.
     settled = points.copy()

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from gpusampler.core import limits
 from gpusampler.core.errors import InputError
 from gpusampler.data.delimited import HeaderScore, find_header, read_delimited
+from gpusampler.data.formats import refuse_known_format
 from gpusampler.data.sources import HDF5_SIGNATURE
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -55,6 +56,7 @@ def read_table(
     name = str(source)
     try:
         data = _read_bytes(Path(source))
+        refuse_known_format(data)
         if data.startswith(b"PAR1"):
             return _from_frame(name, _read_parquet(data))
         if data.startswith(_WORKBOOK_SIGNATURES):

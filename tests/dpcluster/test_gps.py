@@ -84,7 +84,7 @@ def test_bad_rows_are_counted(tmp_path):
 def test_one_person_at_a_time(tmp_path):
     users = ["Zoé", "Zoe\u0301", "Zoé", "Bo"]
     path = written(tmp_path, user=users, time=[*TIMES, TIMES[0]], lat=[*LAT, 1], lon=[*LON, 1])
-    with pytest.raises(InputError, match=r"2 users \(Zoé, Bo\).*--option user="):
+    with pytest.raises(InputError, match=r"2 users \(Zoé, Bo\).*'user': 'NAME'"):
         read_fixes(path)
     with pytest.raises(InputError, match="no user 'Al': there are Zoé, Bo"):
         read_fixes(path, user="Al")
@@ -94,7 +94,7 @@ def test_one_person_at_a_time(tmp_path):
 
 def test_an_ambiguous_date_is_settled_by_an_option(tmp_path):
     path = written(tmp_path, time=["01/02/2024 10:00", "02/02/2024 10:00"], lat=1.5, lon=1.5)
-    with pytest.raises(InputError, match="dates=day-first"):
+    with pytest.raises(InputError, match="'dates': 'day-first'"):
         read_fixes(path)
     assert np.diff(read_fixes(path, {"dates": "day-first"}).time_s) == 86400
     assert np.diff(read_fixes(path, {"dates": "month-first"}).time_s) == 31 * 86400
@@ -106,7 +106,7 @@ def test_an_ambiguous_date_is_settled_by_an_option(tmp_path):
         ({"time": TIMES.strftime("%H:%M:%S")}, "times without dates"),
         ({"time": TIMES.strftime("%Y-%m-%d")}, "no times of day"),
         ({"time": TIMES.strftime("%H%M%S"), "date": TIMES.strftime("%Y-%m-%d")}, "bare numbers"),
-        ({"time": None}, "--column time=COLUMN"),
+        ({"time": None}, "'time': 'COLUMN'"),
         ({"lat": LON, "lon": LAT}, "not degrees"),
         ({"latitude": [1, 2, 3]}, "may each hold lat"),
     ],

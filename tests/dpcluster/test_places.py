@@ -38,8 +38,9 @@ def assert_commute_is_recovered(table, visits, every_s):
     assert len(set(distances.argmin(axis=1))) == len(table)
     truth = truth.iloc[distances.argmin(axis=1)]
     assert table["visits"].tolist() == truth["visits"].tolist()
-    slack = 0.02 * truth["minutes"] + truth["visits"] * max(3, every_s / 60)
-    assert (np.abs(table["minutes"].to_numpy() - truth["minutes"]) <= slack).all()
+    # A visit's fixes miss up to one interval at each end. A slow approach adds a minute or two within reach.
+    excess = (table["minutes"].to_numpy() - truth["minutes"]) / truth["visits"]
+    assert excess.between(-max(3, 2 * every_s / 60), 3).all()
 
 
 @pytest.mark.parametrize("every_s", [1, 60, 600])
