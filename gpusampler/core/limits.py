@@ -3,6 +3,7 @@
 from gpusampler.core.errors import InputError
 
 MAX_ROWS = 50_000_000
+MAX_COLUMNS = 10_000
 MAX_RACES = 2_000
 MAX_CHECKPOINTS = 128
 MAX_CLUSTERS = 8_192

@@ -8,17 +8,11 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.core.errors import InputError
-from gpusampler.data.cells import distinct_text, fold, map_cells, plain_numbers
-from gpusampler.data.headers import Columns, name_key
+from gpusampler.data.categories import OLDEST, YOUNGEST, categories_of
+from gpusampler.data.cells import distinct_text, map_cells, plain_numbers
+from gpusampler.data.headers import Columns, choice, name_key
 
-YOUNGEST, OLDEST = 5, 100
-_UNKNOWN = (np.nan, np.nan)
-_RANGE = re.compile(r"(?<!\d)(\d{1,2}) ?(?:-+|to|bis|a|_) ?[mfw]?(\d{1,3})(?!\d)|^[a-z]+ ?(\d\d)(\d[49])$")
-_UP_TO = re.compile(r"(\d+) ?(?:and|&|or)? ?(?:under|younger|below|u\b)|(?:<=|≤|up to) ?(\d+)")
-_BELOW = re.compile(r"(?:under|(?<![a-z]{3})u|<)[ -]?(\d+)")
-_FROM = re.compile(r"(\d+) ?(?:\+|plus|(?:and|&|or) ?(?:over|up|older|above))|(?:over|>=?|≥) ?(\d+)")
-_ONE_NUMBER = re.compile(r"[a-z' -]*(\d{1,3})(?:[.,]\d+)? ?[a-z]*")
-_SENIOR = re.compile(r"(?:\w+ )?(?:[mfwl]?(?:senior|sen|open)|s[mfwl]|[mfwl][sh])(?: \w+)?")
+_MOST_CATEGORIES = 100
 
 
 def read_ages(columns: Columns, year: np.ndarray, *, needed: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -31,12 +25,17 @@ def read_ages(columns: Columns, year: np.ndarray, *, needed: bool) -> tuple[np.n
             columns.take("age", description)
         if not np.isnan(ages[:, 0]).any():
             break
+    if "age" not in columns.taken and (sections := columns.table.sections) and len(sections.titles) > 2:
+        titles = categories_of([lines[-1] if lines else "" for lines in sections.titles])
+        ages = np.array([(each.low, each.high) for each in titles])[sections.codes]
+        if not np.isnan(ages).all():
+            columns.take("age", "the title above each row")
     if needed and "age" not in columns.taken and np.isnan(year).all():
         for column in columns.find("birth"):
             if column.notna().any():
                 raise InputError(
                     f"column {column.name!r} gives births, but the race's year is unknown: "
-                    "give it as --column year=2024, or put it in the file's name"
+                    f"give it as {choice(year='2024')}, or put it in the file's name"
                 )
     return ages[:, 0], ages[:, 1]
 
@@ -65,11 +64,14 @@ def _sources(columns: Columns, year: np.ndarray) -> Iterator[tuple[str, np.ndarr
                 age = _since_birth(column, year)
                 yield f"{column.name} (birth)", np.column_stack([age, age])
             elif field == "age" and ("age" in columns.chosen or not _means_age_group(str(column.name))):
-                ages = _ages(column)
+                ages = _ages(column, columns)
                 if "age" in columns.chosen or not _is_ranking(ages[:, 0]):
                     yield str(column.name), ages
             else:
-                yield f"{column.name} (bands)", _bands(column, chosen=bool(columns.chosen.get(field)))
+                yield (
+                    f"{column.name} (bands)",
+                    _bands(column, columns, chosen=bool(columns.chosen.get(field))),
+                )
 
 
 def _means_age_group(name: str) -> bool:
@@ -103,60 +105,18 @@ def written_year(text: str) -> float:
     return float(short[1]) if short else four_digit_year(text)
 
 
-def _ages(column: pd.Series) -> np.ndarray:
+def _ages(column: pd.Series, columns: Columns) -> np.ndarray:
     numbers = plain_numbers(column)
     if numbers is None:
-        return _bands(column, chosen=True, exact=True)
+        return _bands(column, columns, chosen=True, exact=True)
     age = np.where(numbers > 0, np.floor(numbers), np.nan)
     return np.column_stack([age, age])
 
 
-def _bands(column: pd.Series, *, chosen: bool, exact: bool = False) -> np.ndarray:
-    """A lone number, as in M40, starts a band if the column's numbers step by five, and else is an age."""
+def _bands(column: pd.Series, columns: Columns, *, chosen: bool, exact: bool = False) -> np.ndarray:
     cells, texts = distinct_text(column)
-    texts = [fold(text) for text in texts]
-    spans = {text: _span(text) for text in texts}
-    lone = {
-        text: int(match[1])
-        for text in texts
-        if spans[text] is _UNKNOWN and (match := _ONE_NUMBER.fullmatch(text)) and int(match[1])
-    }
-    starts = sorted(set(lone.values()))
-    adults = [start for start in starts if start > 23]
-    stepped = bool(adults) and all(start % 5 == 0 for start in adults)
-    bare = all(text[0].isdigit() for text in lone)
-    about_age = chosen or bool(re.search("age|^ak$|alter", name_key(str(column.name))))
-    if exact and (bare or not stepped or len(starts) < 4):
-        spans |= {text: (age, age) for text, age in lone.items()}
-    elif stepped and (about_age or not bare) and starts[0] >= YOUNGEST:
-        width = 5 if any(start % 10 and start > 35 for start in adults) or len(adults) == 1 else 10
-        for text, start in lone.items():
-            following = min((other for other in starts if other > start), default=OLDEST)
-            spans[text] = (start, min(following, max(start + width, 35 if start < 30 else 0)) - 1)
-    elif not bare and starts[0] >= YOUNGEST and len(adults) > 3:
-        spans |= {text: (age, age) for text, age in lone.items()}
-    veterans = [low for low, _ in spans.values() if low >= 30]
-    if veterans and min(veterans) <= 40:
-        spans |= {
-            text: (18, min(veterans) - 1) for text in texts if _SENIOR.fullmatch(text) and text not in lone
-        }
-    return np.array([spans[text] for text in texts], float).reshape(-1, 2)[cells]
-
-
-def _span(text: str) -> tuple[float, float]:
-    low: float
-    if match := _RANGE.search(text):
-        low, high = (int(number) for number in match.groups() if number)
-    elif match := _UP_TO.search(text):
-        low, high = 0, int(match[1] or match[2])
-    elif match := _BELOW.search(text):
-        low, high = 0, int(match[1]) - 1
-    elif match := _FROM.search(text):
-        return int(match[1] or match[2]), np.inf
-    else:
-        return _UNKNOWN
-    if high < max(low, YOUNGEST) or (low < YOUNGEST and high >= 99):
-        return _UNKNOWN
-    if low < YOUNGEST:  # an open lower end: the ages that such a band mostly holds
-        low = 18 if high > 21 else max(YOUNGEST, high - 4)
-    return low, np.inf if high >= 99 else high
+    about_age = chosen or bool(re.search("age|^ak$|alter|wiek|edad|leeftijd", name_key(str(column.name))))
+    if len(texts) > _MOST_CATEGORIES and plain_numbers(column) is not None:  # places within a category
+        return np.full((len(cells), 2), np.nan)
+    found = categories_of(texts, about_age=about_age, exact=exact, own=columns.categories)
+    return np.array([(each.low, each.high) for each in found], float).reshape(-1, 2)[cells]

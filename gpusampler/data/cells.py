@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,16 @@ import pyarrow.compute as pc
 from gpusampler.core.errors import InputError
 
 _MISSING = re.compile(r"[-.?_*/ ]*|n/?a|n\.a\.?|nan|nat|<na>|null|none|nil|unknown|\\n|#.*[!?]|#n/a")
+_PLAIN_LETTERS = str.maketrans({"ł": "l", "ø": "o", "æ": "ae", "’": "'"})  # these have no accent to drop
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _DECIMAL_COMMA = r"^[+-]?([\d.]*,(\d{1,2}|\d{4,})|(0|\d{4,}|\d+\.\d{3}),\d+|\d+(\.\d{3}){2,})([eE][+-]?\d+)?$"
 _DECIMAL_POINT = r"^[+-]?([\d,]*\.(\d{1,2}|\d{4,})|(0|\d{4,}|\d+,\d{3})\.\d+|\d+(,\d{3}){2,})([eE][+-]?\d+)?$"
 
 
+@lru_cache(maxsize=1 << 15)
 def fold(text: str) -> str:
     """The form in which words are matched: lower case, no accents, plain dashes and single spaces."""
-    letters = unicodedata.normalize("NFKD", text.casefold())
+    letters = unicodedata.normalize("NFKD", text.casefold()).translate(_PLAIN_LETTERS)
     return " ".join(re.sub("[‐-―−]", "-", re.sub("[\u0300-\u036f\0]", "", letters)).split())
 
 

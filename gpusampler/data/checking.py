@@ -17,7 +17,7 @@ from gpusampler.data.segments import skip_impossible
 def check(
     sources: Source | Sequence[Source],
     *,
-    columns: Mapping[str, str | int] | None = None,
+    columns: Mapping[str, Any] | None = None,
     distance: str | float | None = None,
 ) -> pd.Series:
     """Describe results as `fit` would read them.
@@ -25,8 +25,8 @@ def check(
     The entries are `rows`, `usable`, `women`, `median_finish_s`, `complete_splits`, `skipped` (rows by
     reason), `races` (usable rows by race), `distances_km` (by race, None where unknown),
     `checkpoints`, `columns` (those chosen, one line a file),
-    `split_problem` (impossible splits, which matter only to models of splits) and `problem` (why no row is
-    usable). The last two are None if all is well. GPS files get the entries of `check_fixes` instead.
+    `split_problem` (impossible splits, which matter only to models of splits) and `problem` (why `fit` would
+    refuse them). The last two are None if all is well. GPS files get the entries of `check_fixes` instead.
     """
     try:
         results = read_results(sources, columns=columns, distance=distance)
@@ -53,7 +53,7 @@ def check(
         "checkpoints": list(results.splits.columns),
         "columns": results.notes,
         "split_problem": _split_problem(results),
-        "problem": results.why_unusable(),
+        "problem": results.why_unfit(),
     }
     return pd.Series(facts, dtype=object)
 

@@ -1,6 +1,7 @@
 """Names of timing points and their distances."""
 
 import re
+from functools import lru_cache
 
 from gpusampler.data.cells import fold
 
@@ -10,7 +11,7 @@ MILE_KM = 1.609344
 
 _FILLER = re.compile(
     r"splits?|time|zeit|temps|tiempo|tempo|tijd|cumulative|cum|elapsed|checkpoint|chip|netto|net|h*:?mm:ss"
-    r"|zwischen|tussen|passage|parcial|intermediate|mark|point"
+    r"|zwischen|tussen|passage|parcial|parziale|intertempo|miedzy|czas|mell[oae][mn]|tid|intermediate|mark|point"
     r"|(?<![a-z])(at|in|x|t|s|cp|mat|hms|secs?|seconds|mins?|minutes|hours|ms)(?![a-z])"
 )
 _HALF = re.compile(
@@ -20,6 +21,7 @@ _UNIT = r"(k|kms?|kilomet(?:er|re)s?|mi|miles?|m)"
 _DISTANCE = re.compile(rf"(\d+(?:\.\d+)?){_UNIT}|(?!m\d){_UNIT}(\d+(?:\.\d+)?)")
 
 
+@lru_cache(maxsize=1 << 15)
 def checkpoint_km(name: str) -> float | None:
     """The distance of "10K", "split_5k", "Mile 20" or "half"; None for other names, such as "10K pace"."""
     text = re.sub(r"(?<=\d)[,_](?=\d)", ".", fold(name))

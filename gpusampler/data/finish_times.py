@@ -6,9 +6,18 @@ import numpy as np
 
 from gpusampler.core.errors import InputError
 from gpusampler.data.cells import median
-from gpusampler.data.headers import Columns, finish_rank, named_unit, names_a_duration
+from gpusampler.data.checkpoints import checkpoint_km
+from gpusampler.data.cross_checks import Finish, refuse_disagreement
+from gpusampler.data.headers import (
+    Columns,
+    choice,
+    finish_rank,
+    may_name_a_pace,
+    named_unit,
+    names_a_duration,
+)
 from gpusampler.data.output import format_time
-from gpusampler.data.times import Durations, nearest_unit, read_durations
+from gpusampler.data.times import UNIT_SECONDS, Durations, nearest_unit, read_durations
 
 _SHORTEST_MEDIAN_S = 12 * 60  # under the 5 km record, and over nearly every field's pace per mile
 _EARLIEST_TIME_OF_DAY_S = 8 * 3600  # at which half of a field has finished
@@ -39,12 +48,15 @@ def read_finish(columns: Columns, last_split_s: np.ndarray) -> np.ndarray:
     for position in columns.positions("finish"):
         column, header = columns.table.column(position), columns.table.header[position]
         times = read_durations(column)
-        if times.count and ("finish" in columns.chosen or not _is_ranking(times)):
+        is_pace = may_name_a_pace(header) and len(columns.positions("finish")) > 1 and _is_pace(times)
+        if times.count and ("finish" in columns.chosen or not (is_pace or _is_ranking(times))):
             found.append((times.is_clock or names_a_duration(header), str(column.name), header, times))
     candidates: list[_Candidate] = []
     doubts, witness = [], None
     for is_time, name, header, times in sorted(found, key=lambda item: not item[0]):
         rank = finish_rank(header) or 0
+        if rank == 4 and not (times.is_clock or checkpoint_km(header) or "finish" in columns.chosen):
+            continue  # "Overall" is a place, unless it shows a time
         try:
             if times.is_clock:
                 form, seconds = _from_clock(times, name, columns)
@@ -60,6 +72,10 @@ def read_finish(columns: Columns, last_split_s: np.ndarray) -> np.ndarray:
                 )
                 seconds = times.seconds(form)
             _refuse_other_times(seconds, name, columns, last_split_s)
+            if may_name_a_pace(header) and _is_pace(times) and not {"finish", "unit"} & columns.chosen.keys():
+                raise InputError(
+                    f"column {name!r} may be a pace: name the finish with {choice(finish='COLUMN')}"
+                )
             candidates.append(_Candidate(rank, name, form, seconds))
             if is_time and median(seconds) < _EARLIEST_TIME_OF_DAY_S:
                 witness = seconds
@@ -69,7 +85,18 @@ def read_finish(columns: Columns, last_split_s: np.ndarray) -> np.ndarray:
     for rank, reason in doubts:
         if not candidates or rank == 0 < candidates[0].rank:
             raise reason
-    return _merge(candidates, columns) if candidates else np.full(columns.rows, np.nan)
+    if not candidates:
+        return np.full(columns.rows, np.nan)
+    best = candidates[0]
+    if "finish" not in columns.chosen:
+        has_unit = best.form not in UNIT_SECONDS or bool(named_unit(best.name)) or "unit" in columns.chosen
+        refuse_disagreement(columns, Finish(best.name, best.seconds, has_unit), last_split_s)
+    return _merge(candidates, columns)
+
+
+def _is_pace(times: Durations) -> bool:
+    typical = median(times.clock) if times.is_clock else 60 * median(times.numbers)
+    return typical < _SHORTEST_MEDIAN_S
 
 
 def _is_ranking(times: Durations) -> bool:
@@ -98,7 +125,7 @@ def _unit(times: Durations, name: str, last_split_s: float) -> str:
                 return unit
     raise InputError(
         f"the unit of column {name!r} is unclear (a typical value is {typical:g}): "
-        "give --column unit=seconds, minutes, hours or days, or another --column finish=COLUMN"
+        f"give {choice(unit='seconds')} (or minutes, hours or days), or another {choice(finish='COLUMN')}"
     )
 
 
@@ -114,7 +141,8 @@ def _from_clock(times: Durations, name: str, columns: Columns) -> tuple[str, np.
         if unit != "hours":
             raise InputError(
                 f"times like {format_time(seconds[long][0])} in column {name!r} may be mm:ss that a "
-                "spreadsheet took for hours: give --column unit=minutes if so, or else --column unit=hours"
+                f"spreadsheet took for hours: give {choice(unit='minutes')} if so, "
+                f"or else {choice(unit='hours')}"
             )
     if times.two_parts.sum() > times.count / 2:
         if unit == "hours":
@@ -122,7 +150,8 @@ def _from_clock(times: Durations, name: str, columns: Columns) -> tuple[str, np.
         if unit != "minutes" and median(seconds) < _SHORTEST_MEDIAN_S:
             raise InputError(
                 f"column {name!r} may hold h:mm, mm:ss or a pace: "
-                "give --column unit=hours or unit=minutes, or another --column finish=COLUMN"
+                f"give {choice(unit='hours')} or {choice(unit='minutes')}, "
+                f"or another {choice(finish='COLUMN')}"
             )
         return "mm:ss", seconds
     return "h:mm:ss", seconds
@@ -132,7 +161,7 @@ def _refuse_other_times(seconds: np.ndarray, name: str, columns: Columns, last_s
     """Paces and times of day can hide under a finish time's name."""
     if "finish" in columns.chosen:
         return
-    typical, fix = median(seconds), "name the finish with --column finish=COLUMN"
+    typical, fix = median(seconds), f"name the finish with {choice(finish='COLUMN')}"
     if median(seconds / last_split_s) < 0.6 or (
         typical < _SHORTEST_MEDIAN_S and "unit" not in columns.chosen
     ):
@@ -151,13 +180,18 @@ def _merge(candidates: list[_Candidate], columns: Columns) -> np.ndarray:
         ratio = median(other.seconds / best.seconds)
         unlike = ratio < 0.7 or ratio > 1.4
         rivals = other.rank == best.rank and median(abs(other.seconds - best.seconds)) > 1
-        if rivals or (unlike and best.rank > 0 and other.rank < 4):
+        is_total = (
+            other.rank == 4 and ratio > 1.4 and not checkpoint_km(other.name)
+        )  # and the best is one leg
+        if rivals or is_total or (unlike and best.rank > 0 and other.rank < 4):
             raise InputError(
                 f"columns {best.name!r} and {other.name!r} differ, and either may be the finish time: "
-                "choose with --column finish=COLUMN"
+                f"choose with {choice(finish='COLUMN')}"
             )
         gaps = np.isnan(seconds) & np.isfinite(other.seconds)
-        if gaps.any() and not unlike:
+        # A column that shares no row with the best one has nothing to vouch for it but its form.
+        is_clock = not {best.form, other.form} & UNIT_SECONDS.keys()
+        if gaps.any() and not unlike and (np.isfinite(ratio) or is_clock or other.form == best.form):
             seconds = np.where(gaps, other.seconds, seconds)
             columns.take("finish", f"{other.name} ({other.form}) in {gaps.sum():,} rows")
     return seconds

@@ -13,10 +13,10 @@ import pandas as pd
 from gpusampler.core import limits
 from gpusampler.core.errors import InputError
 from gpusampler.data.ages import four_digit_year, written_year
+from gpusampler.data.categories import SEX_IN_NAME
 from gpusampler.data.cells import distinct_text, fold, map_cells, to_numbers
-from gpusampler.data.distances import RaceDistance, distance_in
-from gpusampler.data.headers import Columns, name_key
-from gpusampler.data.sexes import SEX_IN_NAME
+from gpusampler.data.distances import RaceDistance, distance_in, distance_name
+from gpusampler.data.headers import Columns, choice, name_key
 
 _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?:[-_.]?[01]\d[-_.]?[0-3]\d)?(?![\dkm])")
 _EXTENSIONS = re.compile(r"(\.[a-z][a-z\d]{1,6}){1,2}$", re.IGNORECASE)
@@ -31,6 +31,7 @@ _ENTRANTS = re.compile(
     rf"{SEX_IN_NAME.pattern}|\b(mass|elite|open|run|runners?|race|wheelchairs?|handcycles?)\b"
 )
 _DISTANCE = re.compile(r"((full|half|marathon|ultra|[\d.]+|km?|m|mi|miles?)-?)*")
+_BIRTH_YEAR_NAMES = ("anno", "ar", "rok")  # in Italy, Scandinavia and Poland, "year" is that of birth
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,11 @@ def claimed_distances(columns: Columns, path: Path | None, races: Races) -> list
             for race_claims, (least, most) in zip(claims, spread, strict=True):
                 race_claims += [RaceDistance(float(least), source)] if least == most else []
     own_name = [path.name] if path and len(races.course.categories) == 1 else []
-    for race_claims, course in zip(claims, races.course[first_rows], strict=True):
-        race_claims += [RaceDistance(distance_in(name), "name") for name in (course, *own_name)]
+    sections = columns.table.sections
+    titled = sections.distances_km()[sections.codes[first_rows]] if sections else np.full(len(claims), np.nan)
+    for race_claims, course, title_km in zip(claims, races.course[first_rows], titled, strict=True):
+        named = [distance_in(course), float(title_km), *map(distance_in, own_name)]
+        race_claims += [RaceDistance(km, "name") for km in named]
     return claims
 
 
@@ -151,6 +155,13 @@ def _course_names(columns: Columns, file_course: str) -> tuple[np.ndarray, list[
                 [f"{names[pair // len(texts)]} {texts[pair % len(texts)]}" for pair in pairs],
             )
             columns.take("race", column.name, joiner=" and ")
+    if not any(names) and (sections := columns.table.sections) and len(sections.titles) > 1:
+        distances_km = sections.distances_km()
+        if len(set(distances_km[np.isfinite(distances_km)])) > 1:
+            columns.take("race", "the title above each row")
+            return sections.codes, [
+                f"{file_course} {distance_name(km) if km > 0 else ''}" for km in distances_km
+            ]
     return codes, names
 
 
@@ -199,9 +210,16 @@ def _is_birth(column: pd.Series, year: np.ndarray, columns: Columns) -> bool:
         step = max(1, len(year) // 5000)
         sums = pd.Series(year[::step] + to_numbers(ages.iloc[::step]))
         return bool(sums.quantile(0.9) - sums.quantile(0.1) <= 1)
+    if (
+        name_key(str(column.name)) in _BIRTH_YEAR_NAMES
+        and distinct[0] < 1995
+        and distinct[-1] - distinct[0] > 15
+    ):
+        columns.chosen = {**columns.chosen, "birth": str(column.name)}
+        return True
     if distinct[0] < 1995 or not columns.find("band"):
         raise InputError(
             f"column {column.name!r} may be the year of the race or of birth: "
-            f"give --column year={column.name} or --column birth={column.name}"
+            f"give {choice(year=str(column.name))} or {choice(birth=str(column.name))}"
         )
     return False

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from dataclasses import field as dataclass_field
 from functools import partial
 from operator import itemgetter
@@ -17,21 +17,18 @@ from pandas.api.types import union_categoricals
 
 from gpusampler.core import limits
 from gpusampler.core.errors import InputError
+from gpusampler.core.spelling import option
+from gpusampler.data.category_maps import read_category_map
 from gpusampler.data.cells import to_text
 from gpusampler.data.checkpoints import checkpoint_name
 from gpusampler.data.distances import RaceDistance, parse_distance
-from gpusampler.data.headers import EXTRA_FIELDS, SETTINGS, Columns, checked_choices, header_score
+from gpusampler.data.headers import EXTRA_FIELDS, SETTINGS, Columns, checked_choices, choice, header_score
 from gpusampler.data.overlaps import refuse_overlaps
 from gpusampler.data.runners import Field, read_field
 from gpusampler.data.sources import Source, expand_sources, refuse_repeats
 from gpusampler.data.tables import Table, read_table
 
 __all__ = ["Results", "Source", "read_results"]
-
-_OTHERWISE = {
-    "sex": "; if all are of one sex, give --column sex=F or sex=M",
-    "age": "; without ages, a finishing-time model can be fitted with --group sex",
-}
 
 
 @dataclass(frozen=True)
@@ -55,6 +52,8 @@ class Results:
     lacking: Sequence[str] = ()  # needed fields that some file has no column for
     distances: Mapping[str, RaceDistance] = dataclass_field(default_factory=dict)  # by race
     mixed: Sequence[str] = ()  # why a race seems to be two events
+    losses: Sequence[str] = ()  # why a fit would miss many of a file's finishers, or one kind of them
+    unread: str = ""  # the commonest values that could not be read
 
     def account(self) -> dict[str, Any]:
         """Rows read, used and skipped."""
@@ -71,10 +70,26 @@ class Results:
         if not account["rows"]:
             return "no usable row: there is nothing below the header"
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in account["skipped"].items())
-        options = " ".join(f"--column {field}=COLUMN" for field in self.lacking)
-        advice = f"; no column was found for {' or '.join(self.lacking)}: if there is one, give {options}"
-        advice += "".join(_OTHERWISE.get(field, "") for field in self.lacking)
-        return f"no usable row: {reasons}{advice if self.lacking else ''}"
+        advice = [self.unread] if self.unread else []
+        if self.lacking:
+            options = choice(**dict.fromkeys(self.lacking, "COLUMN"))
+            advice.append(
+                f"no column was found for {' or '.join(self.lacking)}: if there is one, give {options}"
+            )
+        if "sex" in self.lacking:
+            advice.append(f"if all are of one sex, give {choice(sex='F')} or {choice(sex='M')}")
+        if "age" in self.lacking:
+            advice.append(f"without ages, a finishing-time model can be fitted with {option('group', 'sex')}")
+        return "; ".join([f"no usable row: {reasons}", *advice])
+
+    def why_unfit(self) -> str | None:
+        """As `why_unusable`, and also if the usable rows do not stand for their field."""
+        return self.why_unusable() or next(iter(self.losses), None)
+
+    def require_fit(self) -> None:
+        """Before the rows are fitted, or otherwise taken as a whole field."""
+        if problem := self.why_unfit():
+            raise InputError(problem)
 
     def require_usable(self) -> None:
         if problem := self.why_unusable():
@@ -84,7 +99,7 @@ class Results:
 def read_results(
     sources: Source | Sequence[Source],
     *,
-    columns: Mapping[str, str | int] | None = None,
+    columns: Mapping[str, Any] | None = None,
     distance: str | float | None = None,
     need: Sequence[str] = ("finish", "sex", "age"),
     keep_rows: bool = False,
@@ -95,9 +110,10 @@ def read_results(
     `distance` is that of every race, as `parse_distance` reads it.
     """
     chosen = checked_choices(columns)
+    categories = read_category_map(columns["categories"]) if columns and "categories" in columns else {}
     for name in EXTRA_FIELDS:
         if name in need and not chosen.get(name):
-            raise InputError(f"name the {name} with --column {name}=COLUMN")
+            raise InputError(f"name the {name} with {choice(**{name: 'COLUMN'})}")
     distance_km = None if distance is None else parse_distance(distance)
     items = expand_sources(sources)
     refuse_repeats(items)
@@ -114,7 +130,7 @@ def read_results(
         never_found &= absent
         try:
             own = {name: column for name, column in chosen.items() if name not in absent}
-            fields.append(read_field(table, path, own, need, distance_km))
+            fields.append(read_field(Columns(table, own, categories), path, need, distance_km))
         except InputError as error:
             raise InputError(f"{table.name}: {error}") from None
         limits.check_limit(sum(len(field.runners) for field in fields), limits.MAX_ROWS, "rows")
@@ -124,7 +140,8 @@ def read_results(
         raise InputError(f"no file has a column {chosen[field]!r} for {field}")
     refuse_overlaps(fields)
     rows = None if not frames else frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
-    return _joined(fields, rows)
+    results = _joined(fields, rows)
+    return replace(results, losses=()) if "unreadable" in chosen else results
 
 
 def _absent_choices(table: Table, chosen: Mapping[str, str]) -> set[str]:
@@ -166,16 +183,34 @@ def _joined(fields: list[Field], rows: pd.DataFrame | None) -> Results:
         start += len(field.runners)
     splits = pd.DataFrame(seconds.T, columns=[checkpoint_name(km) for km in distances], copy=False)
     lacking = list(dict.fromkeys(name for field in fields for name in field.lacking))
+    fitted = set(runners["race"][runners["skipped"] == ""].unique())
+    left_out = [
+        f"{field.name}: left out, as no age is given or can be read: {', '.join(field.loss.ageless)}"
+        for field in fields
+        if field.loss.ageless
+    ]
     return Results(
         runners,
         splits,
         np.array(distances),
         rows,
-        [note for field in fields for note in field.notes],
+        [note for field in fields for note in field.notes] + (left_out if fitted else []),
         lacking,
         _best_distances(fields),
         [cause for field in fields for cause in field.mixed],
+        [f"{field.name}: {cause}" for field in fields if (cause := _refusal(field, fitted))],
+        next((field.loss.unread for field in fields if field.loss.unread), ""),
     )
+
+
+def _refusal(field: Field, fitted: set[str]) -> str | None:
+    """A race without ages may be left out whole, but not in part, as when its women's file lacks them."""
+    if partly := fitted.intersection(field.loss.ageless):
+        return (
+            f"its part of {min(partly)} would be left out, as it has no ages: name their column with "
+            f"{choice(age='COLUMN')}, or go on without it, with {choice(unreadable='skip')}"
+        )
+    return field.loss.refusal
 
 
 def _best_distances(fields: list[Field]) -> dict[str, RaceDistance]:

@@ -1,7 +1,7 @@
 """One table's rows as runners, each usable or skipped for one reason."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,15 +11,26 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.ages import implausible_ages, read_ages
+from gpusampler.data.categories import SEXES
 from gpusampler.data.cells import distinct_text, fold, median, to_numbers, to_text
 from gpusampler.data.checkpoints import checkpoint_km
 from gpusampler.data.distances import RaceDistance, distance_name
 from gpusampler.data.finish_times import read_finish
-from gpusampler.data.headers import SETTINGS, Columns, fields_named
+from gpusampler.data.headers import SETTINGS, Columns, choice, fields_named
+from gpusampler.data.losses import (
+    IMPLAUSIBLE,
+    IMPOSSIBLE,
+    NO_AGE,
+    NO_FINISH,
+    NO_SEX,
+    OVERLONG,
+    Loss,
+    judge_loss,
+)
 from gpusampler.data.output import format_time
 from gpusampler.data.plausibility import Times, impossible_times, race_distance, two_events
 from gpusampler.data.races import categorical, claimed_distances, read_races
-from gpusampler.data.sexes import SEXES, read_sex
+from gpusampler.data.sexes import read_sex
 from gpusampler.data.splits import read_splits, widen
 from gpusampler.data.statuses import read_marks
 from gpusampler.data.tables import Table
@@ -48,6 +59,7 @@ class Field:
     notes: list[str]
     lacking: list[str]  # needed fields that no column gives
     mixed: list[str]  # why a race seems to be two events
+    loss: Loss
     year: np.ndarray
     named_by_file: bool
 
@@ -62,15 +74,14 @@ class _Verdict:
     mixed: list[str]
 
 
-def read_field(
-    table: Table, path: Path | None, chosen: Mapping[str, str], need: Sequence[str], distance_km: float | None
-) -> Field:
+def read_field(columns: Columns, path: Path | None, need: Sequence[str], distance_km: float | None) -> Field:
+    table, chosen = columns.table, columns.chosen
     positions = [
         name for field, name in chosen.items() if field not in (*SETTINGS, "year") and name.isdecimal()
     ]
     if not table.has_header and not positions:
         raise InputError(_no_header_message(table))
-    columns, further_rows = widen(Columns(table, chosen))
+    columns, further_rows = widen(columns)
     races = read_races(columns, path)
     sex = read_sex(columns, path, needed="sex" in need)
     age_low, age_high = read_ages(columns, races.year, needed="age" in need)
@@ -95,15 +106,16 @@ def read_field(
     if chosen.get("group"):
         runners["group"] = _group(columns, runners)
 
-    faults = {"another split of a runner above": further_rows, "more cells than the header": table.overlong}
+    faults = {"another split of a runner above": further_rows, OVERLONG: table.overlong}
     faults |= marks
     by_need = {
-        "finish": {"no finish time": np.isnan(finish), "impossible time": impossible},
-        "sex": {"no sex": sex < 0},
-        "age": {"no age": np.isnan(age_low), "implausible age": implausible},
+        "finish": {NO_FINISH: np.isnan(finish), IMPOSSIBLE: impossible},
+        "sex": {NO_SEX: sex < 0},
+        "age": {NO_AGE: np.isnan(age_low), IMPLAUSIBLE: implausible},
     }
     for field in need:
         faults |= by_need.get(field) or {f"no {field}": runners[field].isna().to_numpy()}
+    faults["repeats a runner above"] = _repeats(columns, runners.assign(marked=marked | further_rows))
     reason = np.select(list(faults.values()), np.arange(1, len(faults) + 1, dtype=np.int8), 0)
     runners["skipped"] = pd.Categorical.from_codes(reason, ["", *faults])
 
@@ -112,10 +124,20 @@ def read_field(
     parts += [f"no {field} found" for field in lacking]
     if "finish" in need:
         parts += _distance_notes(verdict, finish)
+    loss = judge_loss(columns, runners)
     notes = [f"{table.name}: {'; '.join(parts)}"]
     mixed = [f"{table.name}: {cause}" for cause in verdict.mixed if "finish" in need]
     return Field(
-        table.name, runners, splits, verdict.distances, notes, lacking, mixed, races.year, races.named_by_file
+        table.name,
+        runners,
+        splits,
+        verdict.distances,
+        notes,
+        lacking,
+        mixed,
+        loss,
+        races.year,
+        races.named_by_file,
     )
 
 
@@ -126,7 +148,7 @@ def _no_header_message(table: Table) -> str:
     )
     return (
         "there is no header row: give columns by position, as in "
-        f"--column finish=N --column sex=N --column age=N --column 10k=N (the first row has {first_row})"
+        f"{choice(**dict.fromkeys(('finish', 'sex', 'age', '10k'), 'N'))} (the first row has {first_row})"
     )
 
 
@@ -144,6 +166,18 @@ def _finish(columns: Columns, splits: Splits, *, needed: bool) -> np.ndarray:
     if needed and last and median(abs(finish - splits[last])) < 1:
         del splits[last]  # the "10K" column of a 10 km race
     return finish
+
+
+def _repeats(columns: Columns, runners: pd.DataFrame) -> np.ndarray:
+    """Rows with the name, bib, race, sex, age and time of an earlier one, as below the prize winners."""
+    names = columns.find("bib") + columns.find("runner")
+    if not names or all(name.iloc[:1000].nunique() < min(columns.rows, 1000) / 4 for name in names):
+        return np.zeros(columns.rows, bool)  # "Anonymous" tells nobody apart
+    keys = runners[["race", "sex", "age_low", "finish_s", "marked"]].copy()
+    for index, name in enumerate(names):
+        keys[index] = pd.factorize(name)[0]
+    is_named = (keys.iloc[:, 5:] >= 0).any(axis=1)
+    return (keys.duplicated() & is_named & keys["finish_s"].notna()).to_numpy()
 
 
 def _judge(

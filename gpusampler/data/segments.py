@@ -9,6 +9,7 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.checkpoints import MARATHON_KM, checkpoint_name
+from gpusampler.data.headers import choice
 from gpusampler.data.results import Results, read_results
 from gpusampler.data.sources import Source
 
@@ -46,9 +47,12 @@ def read_finishers(
     usable = (results.runners["skipped"] == "").to_numpy()
     is_new = km is None
     if km is None:
+        results.require_fit()
         mats = results.checkpoints_km[results.splits[usable].notna().any().to_numpy()]
         if not len(mats):
-            raise InputError("no split times were found: name their columns, as in --column 10k=COLUMN")
+            raise InputError(
+                f"no split times were found: name their columns, as in {choice(**{'10k': 'COLUMN'})}"
+            )
         if distance_km is None:
             distance_km = _shared_distance(results, mats[-1])
         if distance_km <= mats[-1]:
@@ -153,7 +157,7 @@ def _likely_cause(times: np.ndarray, km: np.ndarray) -> str:
     name, ratio = _name(km, mat), float(np.median(ratios[mats == mat]))
     typical = pd.DataFrame(times).median().to_numpy()
     splits, reached = typical[~np.isnan(typical)][:-1], km[~np.isnan(typical)][:-1]
-    remedy = f"Correct it, or leave it out with --column {name}="
+    remedy = f"Correct it, or leave it out with {choice(**{name: ''})}"
     if 45 < ratio < 80:
         return f"Column {name} is 60 times too large, as when a spreadsheet takes mm:ss for hours. {remedy}"
     if len(splits) > 1 and splits[-1] / splits[0] < (reached[-1] / reached[0]) ** 0.5:

@@ -1,111 +1,116 @@
-"""Each runner's sex, from its own column or from a category such as W40."""
+"""Each runner's sex, from its own column, from a category such as W40, or from a title."""
 
-import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from gpusampler.core.errors import InputError
-from gpusampler.data.cells import distinct_text, fold
-from gpusampler.data.headers import Columns, name_key
+from gpusampler.data.categories import MAN, SEXES, UNKNOWN, WOMAN, categories_of, sex_in_title, sexes_of
+from gpusampler.data.cells import distinct_text, fold, plain_numbers
+from gpusampler.data.headers import Columns, choice, name_key
 
-SEXES = ("M", "F", "X")
-_SPELLINGS = (
-    "m male males man men mens boy boys masculine masculino masculin maschile mannlich manner h homme hommes "
-    "hombre hombres herren heren uomo mann",
-    "f w female females woman women womens girl girls l lady ladies feminine feminino femenino feminin "
-    "femminile weiblich frau frauen femme femmes mujer mujeres dame damen dames donna "
-    "v vrouw k kvinne kvinna",
-    "x nb nonbinary enby divers diverse other",
-)
-_CODES = {word: code for code, words in enumerate(_SPELLINGS) for word in words.split()}
-# Senior, veteran, junior and under-age categories: SM, MV40, VW50, FU20, MH.
-_CATEGORY = re.compile(r"[svj]([mfwl])|([mfwl])(?:[svjuh]|ju|sen|vet|open)")
-_FLAGS = {
-    "1": True,
-    "true": True,
-    "yes": True,
-    "y": True,
-    "0": False,
-    "false": False,
-    "no": False,
-    "n": False,
-}
-SEX_IN_NAME = re.compile(r"(?<![a-z])(?:(?P<women>women|female|ladies)|men|male)(?:'?s)?(?![a-z])")
+_FLAGS = dict.fromkeys(("1", "true", "yes", "y"), True) | dict.fromkeys(("0", "false", "no", "n"), False)
+_AGREEING = 0.97  # of a code's runners are in categories of one sex; a few enter the wrong one
 
 
 def read_sex(columns: Columns, path: Path | None, *, needed: bool) -> np.ndarray:
-    """Positions in SEXES, -1 where unknown."""
-    if (word := columns.constant("sex")) and fold(word) in _CODES:
+    """Positions in SEXES, UNKNOWN where no source has one."""
+    if (word := columns.constant("sex")) and (code := sexes_of([word], "")[0]) != UNKNOWN:
         columns.take("sex", f"{word} for all")
-        return np.full(columns.rows, _CODES[fold(word)], np.int8)
-    for column in columns.find("sex"):
-        sex = _read_codes(column, columns.chosen.get("women"))
-        if sex is not None or (sex := _read(column, in_category=False)) is not None:
-            columns.take("sex", column.name)
-            return sex
-    if "sex" not in columns.chosen:
-        for column in columns.find("band") + columns.find("age"):
-            if (sex := _read(column, in_category=True)) is not None:
-                columns.take("sex", column.name)
-                return sex
-        named = {bool(match["women"]) for match in SEX_IN_NAME.finditer(fold(path.name if path else ""))}
-        if len(named) == 1:
-            code = int(named.pop())
-            columns.take("sex", f"{SEXES[code]} for all (file name)")
-            return np.full(columns.rows, code, np.int8)
-    for column in columns.find("sex"):
+        return np.full(columns.rows, code, np.int8)
+    sex = np.full(columns.rows, UNKNOWN, np.int8)
+    for description, found in _sources(columns, path):
+        gaps = (sex == UNKNOWN) & (found != UNKNOWN)
+        if gaps.any():
+            sex[gaps] = found[gaps]
+            columns.take("sex", description)
+        if (sex != UNKNOWN).all():
+            break
+    for column in [] if "sex" in columns.taken else columns.find("sex"):
         codes = sorted(set(distinct_text(column)[1]) - {""})
-        if needed and 2 <= len(codes) <= 3 and len(codes) < columns.rows / 2:
+        if needed and _is_coded(column):
             raise InputError(
                 f"column {column.name!r} holds the codes {', '.join(codes)}: "
-                "say which stands for women with --column women=CODE"
+                f"say which stands for women with {choice(women='CODE')}"
             )
         if codes and "sex" in columns.chosen:
             raise InputError(f"column {column.name!r} does not hold sexes such as M, F and X")
-    return np.full(columns.rows, -1, np.int8)
+    return sex
+
+
+def _sources(columns: Columns, path: Path | None) -> Iterator[tuple[str, np.ndarray]]:
+    """A title speaks for all its rows, and so only where no column does."""
+    unread = []
+    for column in columns.find("sex"):
+        sex = _read_codes(column, columns.chosen.get("women"))
+        if sex is not None or (sex := _read(column, columns, in_category=False)) is not None:
+            yield str(column.name), sex
+        elif _is_coded(column):
+            unread.append(column)
+    if "sex" in columns.chosen:
+        return
+    for column in columns.find("band") + columns.find("age"):
+        if (sex := _read(column, columns, in_category=True)) is not None:
+            for coded in unread:
+                yield f"{coded.name} (coded as in {column.name})", _decoded(coded, sex)
+            yield str(column.name), sex
+    if "sex" in columns.taken or unread:
+        return
+    named = sex_in_title(path.name) if path else UNKNOWN
+    if (sections := columns.table.sections) and (named == UNKNOWN or len(sections.titles) > 1):
+        yield "the title above each row", sections.sexes()
+    if "sex" not in columns.taken:
+        yield f"{SEXES[named]} for all (file name)", np.full(columns.rows, named, np.int8)
+
+
+def _is_coded(column: pd.Series) -> bool:
+    return 2 <= len(codes := set(distinct_text(column)[1]) - {""}) <= 3 and len(codes) < len(column) / 2
+
+
+def _decoded(column: pd.Series, by_category: np.ndarray) -> np.ndarray:
+    """Each code is the sex of its runners' categories, where those agree."""
+    cells, texts = distinct_text(column)
+    known = by_category != UNKNOWN
+    counts = np.zeros((len(texts), len(SEXES)))
+    np.add.at(counts, (cells[known], by_category[known]), 1)
+    clear = (counts.max(axis=1) > _AGREEING * counts.sum(axis=1)) & np.array(list(map(bool, texts)))
+    sexes = np.where(clear, counts.argmax(axis=1), UNKNOWN)
+    is_shared = np.array([np.count_nonzero(sexes == sex) > 1 for sex in sexes])
+    return np.where(is_shared, UNKNOWN, sexes)[cells]
 
 
 def _read_codes(column: pd.Series, women: str | None) -> np.ndarray | None:
     """A flag such as `is_female`, or codes of which `women` is one and the commonest other is men."""
-    flagged = _CODES.get(name_key(str(column.name)).removeprefix("is"))
+    flagged = {"female": WOMAN, "woman": WOMAN, "male": MAN, "man": MAN}.get(
+        name_key(str(column.name)).removeprefix("is")
+    )
     if flagged is None and not women:
         return None
     cells, texts = distinct_text(column)
     texts = [fold(text).removesuffix(".0") for text in texts]
     if flagged is not None and set(texts) - {""} <= set(_FLAGS):
-        return np.array([_FLAGS[text] == flagged if text else -1 for text in texts], np.int8)[cells]
+        return np.array([_FLAGS[text] == flagged if text else UNKNOWN for text in texts], np.int8)[cells]
     if not women or fold(women) not in texts or len(set(texts) - {""}) > 4:
         return None
     by_count = (texts[index] for index in np.argsort(-np.bincount(cells), kind="stable"))
     men = next((text for text in by_count if text not in ("", fold(women))), None)
-    return np.array([{men: 0, fold(women): 1}.get(text, -1) for text in texts], np.int8)[cells]
+    return np.array([{men: MAN, fold(women): WOMAN}.get(text, UNKNOWN) for text in texts], np.int8)[cells]
 
 
-def _read(column: pd.Series, *, in_category: bool) -> np.ndarray | None:
+def _read(column: pd.Series, columns: Columns, *, in_category: bool) -> np.ndarray | None:
     """None for a column that holds something else, such as ranks within a sex."""
-    if column.dtype.kind in "iuf":
+    if not columns.categories and column.iloc[:200].notna().any() and plain_numbers(column) is not None:
         return None
     cells, texts = distinct_text(column)
-    words = [re.findall("[a-z]+", re.sub(r"non\W*b", "nonb", fold(text))) for text in texts]
-    seen = {word for group in words for word in group}
-    codes = _CODES | {"d": 2 if seen & {"w", "f"} else 1}  # divers beside weiblich; Damen beside Herren
-    if "h" in seen and not seen & {"f", "w", "d"}:
-        codes["m"] = 1  # mujer beside hombre
-    if in_category:  # V40 is a veteran, and single letters may be start groups
-        codes = {word: code for word, code in codes.items() if word not in ("v", "k", "l", "other")}
-        if seen & {"a", "b", "c"}:
-            return None
-    sex = np.array([_code(group, codes) for group in words], np.int8)[cells]
+    if in_category:
+        sexes = [category.sex for category in categories_of(texts, own=columns.categories)]
+    else:
+        sexes = sexes_of(texts, str(column.name))
+    own = [columns.categories.get(fold(text)) for text in texts]
+    sex = np.array(
+        [mine.sex if mine and mine.sex >= 0 else sex for mine, sex in zip(own, sexes, strict=True)], np.int8
+    )[cells]
     filled = np.array([bool(text) for text in texts], bool)[cells]
-    return sex if (sex >= 0).sum() > filled.sum() * (0.5 if in_category else 0.1) else None
-
-
-def _code(words: list[str], codes: dict[str, int]) -> int:
-    for word in words:
-        if word in codes:
-            return codes[word]
-        if match := _CATEGORY.fullmatch(word):
-            return _CODES[match[1] or match[2]]
-    return -1
+    return sex if (sex != UNKNOWN).sum() > filled.sum() * (0.25 if in_category else 0.1) else None

@@ -12,7 +12,8 @@ from gpusampler.core import limits
 from gpusampler.core.errors import InputError
 from gpusampler.data.cells import fold, map_cells, median
 from gpusampler.data.checkpoints import checkpoint_km, checkpoint_name
-from gpusampler.data.headers import Columns, fields_named, finish_rank, named_unit
+from gpusampler.data.distances import fastest_possible_s
+from gpusampler.data.headers import Columns, choice, fields_named, finish_rank, may_name_a_pace, named_unit
 from gpusampler.data.times import Durations, nearest_unit, read_durations
 
 _TYPICAL_S_PER_KM = 380
@@ -33,7 +34,9 @@ def read_splits(columns: Columns) -> dict[float, np.ndarray]:
     limits.check_limit(len({km for km, _ in found}), limits.MAX_CHECKPOINTS, "checkpoints")
 
     times = [(km, at, read_durations(columns.table.column(at))) for km, at in sorted(found)]
-    times = [(km, at, cells) for km, at, cells in times if cells.count]
+    times = [
+        (km, at, cells) for km, at, cells in times if cells.count and not _is_pace(header[at], km, cells)
+    ]
     # Bare numbers share one unit, so that a column of wrong values does not get a unit of its own.
     votes = Counter(
         nearest_unit(cells, km * _TYPICAL_S_PER_KM) for km, _, cells in reversed(times) if not cells.is_clock
@@ -50,6 +53,10 @@ def read_splits(columns: Columns) -> dict[float, np.ndarray]:
     if names:
         columns.take("splits", ", ".join(names) + (f" ({shared_unit})" if votes else ""))
     return splits
+
+
+def _is_pace(name: str, km: float, cells: Durations) -> bool:
+    return may_name_a_pace(name) and not median(cells.clock) > fastest_possible_s(km)
 
 
 def _preference(split: tuple[float, int, Durations]) -> tuple[float, bool, float]:
@@ -97,7 +104,8 @@ def _pivot(columns: Columns, km: np.ndarray, split_name: str) -> tuple[Columns, 
     if not keys or not sources:
         raise InputError(
             f"each row is one split (column {split_name!r}): "
-            "give --column runner=COLUMN for who it belongs to, and --column finish=COLUMN for its time"
+            f"give {choice(runner='COLUMN')} for who it belongs to, "
+            f"and {choice(finish='COLUMN')} for its time"
         )
     keys_and_race = keys + columns.find("race") + columns.find("year")
     parts = pd.DataFrame({index: pd.factorize(key)[0] for index, key in enumerate(keys_and_race)})
@@ -115,7 +123,7 @@ def _pivot(columns: Columns, km: np.ndarray, split_name: str) -> tuple[Columns, 
         if len(np.unique(runner[rows])) < len(rows):
             raise InputError(
                 f"each row is one split, but column {keys[0].name!r} does not tell the runners apart: "
-                "give --column runner=COLUMN"
+                f"give {choice(runner='COLUMN')}"
             )
         origin = np.full(columns.rows, -1)
         origin[first_row[rows]] = rows
@@ -123,6 +131,6 @@ def _pivot(columns: Columns, km: np.ndarray, split_name: str) -> tuple[Columns, 
         chosen[field] = f"{time.name} at {field}"
         frame[chosen[field]] = time.array.take(origin, allow_fill=True)
         header.append(table.header[sources[0]])
-    wide = Columns(replace(table, frame=frame, header=header), chosen)
+    wide = Columns(replace(table, frame=frame, header=header), chosen, columns.categories)
     wide.take("runner", f"{keys[0].name} (one row for each {split_name})")
     return wide, first_row != np.arange(columns.rows)

@@ -1,11 +1,11 @@
-"""CSV, TSV, gzip, Parquet, Excel and DataFrames as one kind of table. A file's content tells its format."""
+"""Text, JSON, HTML, Parquet, Excel and DataFrames as one kind of table. A file's content tells its format."""
 
 import datetime
 import gzip
 import io
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +15,13 @@ import pyarrow.compute as pc
 
 from gpusampler.core import limits
 from gpusampler.core.errors import InputError
-from gpusampler.data.delimited import HeaderScore, find_header, read_delimited
-from gpusampler.data.formats import refuse_known_format
-from gpusampler.data.sources import HDF5_SIGNATURE
+from gpusampler.data.cells import matches
+from gpusampler.data.delimited import read_plain_text
+from gpusampler.data.formats import refuse_known_format, text_format
+from gpusampler.data.grids import CLOCK, Grid, HeaderScore, Rows, choose_sheet, grid_of
+from gpusampler.data.pages import page_tables
+from gpusampler.data.records import json_tables
+from gpusampler.data.sections import Sections, split_sections, unique_names
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNIT_CELL = re.compile(
@@ -26,6 +30,9 @@ _UNIT_CELL = re.compile(
     re.IGNORECASE,
 )
 _FOOTER_CELL = re.compile(r"```|(grand )?totals?\b.*|sum|average|mean|median", re.IGNORECASE)
+_TIME_NAME = re.compile("time|zeit|temps|tiempo|tijd|czas|finish", re.IGNORECASE)
+_NUMBER, _DIGIT_FIRST = r"^\s*[+-]?[\d.,]+\s*$", r"^\W*\d"
+_SAMPLE = 1000
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Table:
     header: list[str]  # the names as written, which may be empty or repeated
     has_header: bool
     overlong: np.ndarray  # rows with more cells than the header, whose values may be in the wrong columns
+    sections: Sections | None = None
 
     def column(self, position: int) -> pd.Series:
         return self.frame.iloc[:, position]
@@ -60,16 +68,15 @@ def read_table(
         if data.startswith(b"PAR1"):
             return _from_frame(name, _read_parquet(data))
         if data.startswith(_WORKBOOK_SIGNATURES):
-            return _from_grid(name, *_read_workbook(data, is_header, header_row, sheet))
-        if data.startswith(HDF5_SIGNATURE):
-            raise InputError("this is a trace or another HDF5 file, not a table")
-        if not data:
-            raise InputError("the file is empty")
-        text = _decode(data)
-        del data
-        if sum(letter < "\t" for letter in text[:1000].replace("\0", "")) > 3:
-            raise InputError("this is not CSV, TSV, Parquet or Excel")
-        return _from_grid(name, *read_delimited(text, is_header, header_row))
+            sheets = _read_workbook(data)
+        else:
+            text = _decode(data)
+            del data
+            if (kind := text_format(text)) == "plain":
+                return _from_grid(name, read_plain_text(text, is_header, header_row), is_header)
+            sheets = (json_tables if kind == "json" else page_tables)(text, is_header)
+        grid = grid_of(choose_sheet(sheets, is_header, sheet), is_header, header_row)
+        return _from_grid(name, grid, is_header)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
@@ -94,7 +101,7 @@ def _read_bytes(path: Path) -> bytes:
 def _decode(data: bytes) -> str:
     from bs4.dammit import UnicodeDammit
 
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return (data and UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
 
 
 def _read_parquet(data: bytes) -> pd.DataFrame:
@@ -106,36 +113,18 @@ def _read_parquet(data: bytes) -> pd.DataFrame:
     return frame.reset_index(drop=not any(frame.index.names))
 
 
-def _read_workbook(
-    data: bytes, score: HeaderScore, header_row: int | None, sheet: str | None
-) -> tuple[list[str] | None, pa.Table]:
+def _read_workbook(data: bytes) -> dict[str, Rows]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        if sheet is not None and sheet not in book.sheet_names:
-            raise InputError(f"no sheet is named {sheet!r}: there are {', '.join(book.sheet_names)}")
-        cells = {
+        sheets = {
             name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            for name in ([sheet] if sheet else book.sheet_names)
+            for name in book.sheet_names
         }
     except CalamineError as error:
         raise InputError("this is a damaged workbook, or a zip archive that must be unpacked") from error
-    sheets = {name: [list(map(_cell_text, row)) for row in rows] for name, rows in cells.items()}
-    scores = {name: max(map(score, rows[:60])) for name, rows in sheets.items() if any(map(any, rows))}
-    if not scores:
-        raise InputError("the workbook is empty")
-    tables = [name for name, points in scores.items() if 2 * points >= max(scores.values())]
-    if len(tables) > 1:
-        raise InputError(f"several sheets hold tables ({', '.join(tables)}): choose with --column sheet=NAME")
-    rows = sheets[tables[0]]
-    first, has_header = find_header(rows[:60], score, header_row)
-    body = rows[first + has_header :]
-    columns = {
-        str(index): pa.array([row[index] or None for row in body], pa.large_string())
-        for index in range(len(rows[first]))
-    }
-    return rows[first] if has_header else None, pa.table(columns)
+    return {name: [list(map(_cell_text, row)) for row in rows] for name, rows in sheets.items()}
 
 
 def _cell_text(value: object) -> str:
@@ -147,51 +136,63 @@ def _cell_text(value: object) -> str:
 
 def _from_frame(name: str, frame: pd.DataFrame) -> Table:
     limits.check_limit(len(frame), limits.MAX_ROWS, "rows")
+    limits.check_limit(frame.shape[1], limits.MAX_COLUMNS, "columns")
     header = [" ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in frame.columns]
     has_header = frame.columns.dtype.kind != "i"
     return Table(
-        name, frame.set_axis(_unique(header), axis=1), header, has_header, np.zeros(len(frame), bool)
+        name, frame.set_axis(unique_names(header), axis=1), header, has_header, np.zeros(len(frame), bool)
     )
 
 
-def _from_grid(name: str, header: list[str] | None, grid: pa.Table) -> Table:
-    names = [cell.strip() for cell in header or ()]
-    grid = _without_filler_rows(grid, names)
-    if header:
-        grid = _without_margins(grid)
-    while (
-        grid.num_columns > max(1, len(names) - (names[-1:] == [""])) and not _filled(grid.columns[-1]).any()
-    ):
-        grid = grid.remove_column(grid.num_columns - 1)
-    overlong = np.zeros(len(grid), bool)
-    for cells in grid.columns[len(names) :] if names else ():
-        overlong |= _filled(cells)
-    if len(grid) > 1 and overlong.all():
-        raise InputError(f"the header has {len(names)} names for {grid.num_columns} columns: add the others")
-    names = (names + [""] * grid.num_columns)[: grid.num_columns]
-    frame = grid.rename_columns(_unique(names)).to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
-    return Table(name, frame, names, header is not None, overlong)
+def _from_grid(name: str, grid: Grid, score: HeaderScore) -> Table:
+    names, cells, sections = split_sections(grid, score)
+    if names:
+        rows = _inside_margins(cells)
+        cells, sections = cells[rows], replace(sections, codes=sections.codes[rows])
+    width = cells.num_columns
+    while width > max(1, len(names) - (names[-1:] == [""])) and not _filled(cells.column(width - 1)).any():
+        width -= 1
+    cells = cells.select(range(width))
+    overlong = _shifted_rows(cells, names) if 0 < len(names) < width else np.zeros(len(cells), bool)
+    names = (names + [""] * width)[:width]
+    text = cells.rename_columns(unique_names(names))
+    frame = text.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    return Table(name, frame, names, grid.header is not None, overlong, sections)
+
+
+def _shifted_rows(cells: pa.Table, names: list[str]) -> np.ndarray:
+    """Of the rows with more cells than the header, those that do not just have an unnamed cell at their end.
+
+    An unquoted comma moves words to where the other rows have numbers, and numbers past the last name.
+    """
+    named, extra = cells.columns[: len(names)], cells.columns[len(names) :]
+    longer = np.logical_or.reduce([_filled(column) for column in extra])
+    if longer.all() and len(cells) > 1:  # only the names can tell which end lacks one
+        timed = [column for name, column in zip(names, named, strict=True) if _TIME_NAME.search(name)]
+        if not timed or any(matches(each, CLOCK.pattern).sum() < _filled(each).sum() / 2 for each in timed):
+            raise InputError(
+                f"the header has {len(names)} names for {cells.num_columns} columns: add the others"
+            )
+        return ~longer
+    usual = np.flatnonzero(~longer)[:_SAMPLE]
+    shifted, checked = np.zeros(len(cells), bool), False
+    for column in named:
+        for pattern in (CLOCK.pattern, _DIGIT_FIRST):
+            if matches(column.take(usual), pattern).sum() > 0.8 * _filled(column.take(usual)).sum():
+                shifted |= _filled(column) & ~matches(column, pattern)
+                checked = True
+    if not checked:
+        return longer
+    split_number = matches(named[-1], _NUMBER) & matches(extra[0], _NUMBER)  # at a decimal comma
+    return longer & (shifted | split_number)
 
 
 def _filled(cells: pa.ChunkedArray) -> np.ndarray:
     return pc.not_equal(pc.utf8_trim_whitespace(cells), "").fill_null(False).to_numpy()
 
 
-def _without_filler_rows(grid: pa.Table, names: list[str]) -> pa.Table:
-    """Drop blank rows and repeats of the header. Each column is read only in the rows still in doubt."""
-    doubtful = np.arange(len(grid))
-    for cells, name in zip(grid.columns, names + [""] * grid.num_columns, strict=False):
-        text = pc.utf8_trim(cells.take(doubtful), " \t\xa0\ufeff\x1a").fill_null("")
-        doubtful = doubtful[pc.is_in(text, pa.array(["", name], text.type)).to_numpy()]
-        if not doubtful.size:
-            return grid
-    keep = np.ones(len(grid), bool)
-    keep[doubtful] = False
-    return grid.filter(keep)
-
-
-def _without_margins(grid: pa.Table) -> pa.Table:
-    """Drop a row of units under the header, and totals at the foot."""
+def _inside_margins(grid: pa.Table) -> slice:
+    """The rows between a row of units under the header and totals at the foot."""
 
     def cells(row: int) -> list[str]:
         return [(column[row].as_py() or "").strip() for column in grid.columns]
@@ -200,18 +201,7 @@ def _without_margins(grid: pa.Table) -> pa.Table:
         words = [cell for cell in row if re.search(r"[^\W\d]|```", cell)]
         return len(words) == 1 and bool(_FOOTER_CELL.fullmatch(words[0].removesuffix(":")))
 
-    if len(grid) > 1 and all(map(_UNIT_CELL.fullmatch, cells(0))):
-        grid = grid.slice(1)
-    while len(grid) > 1 and is_footer(cells(len(grid) - 1)):
-        grid = grid.slice(0, len(grid) - 1)
-    return grid
-
-
-def _unique(names: list[str]) -> list[str]:
-    unique: dict[str, None] = {}
-    for position, name in enumerate(names, 1):
-        free = name or f"column_{position}"
-        while free in unique:
-            free += f"_{position}"
-        unique[free] = None
-    return list(unique)
+    start, end = int(len(grid) > 1 and all(map(_UNIT_CELL.fullmatch, cells(0)))), len(grid)
+    while end > start + 1 and is_footer(cells(end - 1)):
+        end -= 1
+    return slice(start, end)

@@ -33,6 +33,10 @@ _SPELLINGS = (
 )
 _MINUTES_AND_SECONDS = _SPELLINGS[1]
 _PART_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_ONE_TIME = r"\d+(?::\d\d){1,2}(?:[.,]\d+)?|(?:\d+h)?\d+'\d\d(?:''|\x22)?"
+_REMARK = r"(?:new|first|pb|sb|pr|best|record)\b.*|\(?\+ ?\d.*"
+_PAIR = rf"^(?P<first>{_ONE_TIME})(?:[\s(\[/|]+(?P<second>{_ONE_TIME})[)\]]?|\s*(?:{_REMARK}))$"
+_LEAST_NET_SHARE = 0.6  # of the gun time: the last wave of a short race starts long after the gun
 _GROUPED = r"^[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -84,6 +88,8 @@ def read_durations(column: pd.Series) -> Durations:
     text = pc.utf8_lower(tidy(values))
     text = pc.replace_substring_regex(text, '^=?[\'"](.*?)"?$', r"\1")  # guards against spreadsheets
     clock, two_parts = _read_clock(_without_am_pm(text))
+    if (unread := np.flatnonzero(np.isnan(clock))).size:
+        clock[unread], two_parts[unread] = _read_pair(text.take(unread))
     numbers, grouped = np.full(len(text), np.nan), np.zeros(len(text), bool)
     rest = np.flatnonzero(np.isnan(clock))
     text = text.take(rest)
@@ -152,6 +158,15 @@ def _read_clock(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         )
         two_parts[found] = spelling == _MINUTES_AND_SECONDS
     return seconds, two_parts
+
+
+def _read_pair(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Of "3:45:12 (3:44:10)" the net time, which is the shorter. Before a pace or a remark, the first."""
+    parts = pc.extract_regex(text, _PAIR)
+    (first, two_parts), (second, _) = (
+        _read_clock(pc.struct_field(parts, part).fill_null("")) for part in ("first", "second")
+    )
+    return np.where((second < first) & (second > _LEAST_NET_SHARE * first), second, first), two_parts
 
 
 def _positive(values: np.ndarray) -> np.ndarray:

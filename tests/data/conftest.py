@@ -1,7 +1,10 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from gpusampler.core.spelling import command_line
 from gpusampler.data.results import read_results
 from gpusampler.data.simulate import simulate_results
 
@@ -10,6 +13,13 @@ from gpusampler.data.simulate import simulate_results
 def truth():
     """A marathon of 120 runners in seconds, in order of finish. Not to be changed."""
     return simulate_results(120, splits=True, seed=6).drop(columns=["race", "year"])
+
+
+@pytest.fixture
+def flags_in_messages(request):
+    """Messages name options as the command line does, except in the tests of their Python spelling."""
+    with nullcontext() if "in_python" in request.node.name else command_line():
+        yield
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ import pytest
 import gpusampler
 from gpusampler.cli.app import run
 
+pytestmark = pytest.mark.usefixtures("flags_in_messages")
+
 
 def test_json(truth, save, capfd):
     frame = truth.assign(status=["DNF", "DQ"] + [""] * 118)

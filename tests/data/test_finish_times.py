@@ -9,6 +9,8 @@ from gpusampler.data.output import format_times as clock
 from gpusampler.data.results import read_results
 from gpusampler.data.times import parse_time
 
+pytestmark = pytest.mark.usefixtures("flags_in_messages")
+
 
 def spelled(form):
     return lambda times: [form.format(h=t // 3600, m=t // 60 % 60, s=t % 60, t=t, mm=t // 60) for t in times]
@@ -36,11 +38,16 @@ SPELLINGS = [
     "{t}",
     "{t}000",
     "{t} secs",
+    "{h}:{m:02}:{s:02} New PB!",
+    "{h}:{m:02}:{s:02} (5:20)",
+    "{h}:{m:02}:{s:02} (+12:01)",
 ]
 FORMS = {form: spelled(form) for form in SPELLINGS} | {
     "minutes": lambda times: (times / 60).round(2),
     "minutes with their unit": lambda times: [f"{t / 60:.3f} min" for t in times],
     "hours": lambda times: (times / 3600).round(5),
+    "gun (net)": lambda times: clock(times + times % 900) + " (" + clock(times) + ")",
+    "net / gun": lambda times: clock(times) + " / " + clock(times + times % 900),
     "days": lambda times: times / 86400,
     "days among text": lambda times: np.where(times % 5, clock(times), times / 86400),
 }
@@ -89,6 +96,9 @@ DECOYS = {
     "Result": lambda times: 100 + 2 * times.rank(method="first").astype(int),
     "Chip": lambda times: 12_000 + times * 7919 % 6000,
     "Official": lambda times: 1,
+    "Tempo": lambda times: (times / 60 / 42.195).round(3),
+    "Overall": lambda times: 5000 + times.rank(method="first"),
+    "Zieleinlauf": lambda times: clock(times + 9 * 3600),
     "Media": lambda times: spelled("{mm}:{s:02}")(times // 42),
 }
 
@@ -123,12 +133,63 @@ def test_gun_time_fills_the_gaps_in_net_time(read):
         (lambda t: {"Time": spelled("{h}:{m:02}")(t)}, "unit=hours"),
         (lambda t: {"Time": spelled("{mm}:{s:02}:00")(t // 8)}, "unit=minutes"),
         (lambda t: {"Time": t / 19}, "unit=seconds"),
+        (lambda t: {"Tempo": t / 60 / 42.195}, "finish="),
+        (lambda t: {"Time": t / 60 / 42.195, "Laufdauer": clock(t / 2)}, "finish="),
+        (lambda t: {"Run Time": clock(t), "Overall": clock(3 * t)}, "finish="),
+        (lambda t: {"Run Time": clock(t), "Yhteensä": clock(3 * t)}, "finish="),
+        (
+            lambda t: {"Place": t.rank(), "Time": clock(t.sample(frac=1, random_state=0)), "T": clock(t)},
+            "finish=",
+        ),
+        (lambda t: {"Place": t.rank(method="first"), "Result": 2e6 / t}, "finish="),
+        (lambda t: {"Result": 2e6 / t}, "finish="),
+        (lambda t: {"Time": "24:00:00"}, "finish="),
+        (lambda t: {"40k": clock(t), "Time": clock(0.8 * t)}, "finish="),
     ],
-    ids=["pace", "two times", "time of day", "h:mm", "mm:ss:00", "no unit"],
+    ids=[
+        "pace",
+        "two times",
+        "time of day",
+        "h:mm",
+        "mm:ss:00",
+        "no unit",
+        "tempo",
+        "pace beside a time",
+        "a leg",
+        "a leg of an unknown total",
+        "against the places",
+        "km by place",
+        "km",
+        "timed event",
+        "before a split",
+    ],
 )
 def test_an_ambiguous_file_names_the_option(columns, option, truth, read):
     with pytest.raises(InputError, match=f"--column {option}"):
         read(truth[["sex", "age"]].assign(**columns(truth["finish_s"])))
+
+
+def test_a_total_beside_its_legs(truth, read, assert_true_runners):
+    legs = {
+        name: clock(truth["finish_s"] * share) for name, share in (("Swim", 0.1), ("Bike", 0.5), ("Run", 0.4))
+    }
+    assert_true_runners(read(truth[["sex", "age"]].assign(**legs, Overall=clock(truth["finish_s"]))))
+
+
+def test_a_pace_is_no_split(truth, read):
+    paces = {"5 km Tempo": truth["5k"] / 300, "10 km Tempo": spelled("{mm}:{s:02}")(truth["10k"] // 10)}
+    assert read(truth[["sex", "age", "finish_s"]].assign(**paces)).splits.shape[1] == 0
+    times = truth[["sex", "age"]].assign(
+        **{"Tempo 10 km": clock(truth["10k"]), "Tempo": clock(truth["finish_s"])}
+    )
+    assert list(read(times).splits["10k"]) == list(truth["10k"])
+
+
+def test_the_rows_of_a_timed_event_have_no_finish(read):
+    rows = "F,30,50 km,5:10:00,\nM,40,Loop,101.5 km,12\nM,50,6 Hour,5:58:10,\nM,60,Lap,,9\n"
+    results = read("sex,age,event,result,hours\n" + rows)
+    timed = "timed event, whose result is a distance"
+    assert list(results.runners["skipped"]) == ["", timed, timed, "no finish time"]
 
 
 def test_the_unit_option_settles_it(truth, read):
@@ -169,3 +230,11 @@ def test_typed_times():
     for text in ("", "105", "1:75:00", "0:00:00", "soon"):
         with pytest.raises(InputError, match="h:mm:ss"):
             parse_time(text)
+
+
+def test_a_typed_time_is_read_near_the_usual_one():
+    for text in ("3:50", "3h50", "3:50:00", "230 min", "230:00", "13800", 13_800, pd.Timedelta(minutes=230)):
+        assert parse_time(text, 15_000) == 13_800
+    assert parse_time("23:50", 1700) == 1430
+    with pytest.raises(InputError, match="230 is read as 0:03:50, where the usual time is about 4:10:00"):
+        parse_time("230", 15_000)

@@ -11,6 +11,8 @@ from gpusampler.core import limits
 from gpusampler.data.output import format_times
 from gpusampler.data.results import read_results
 
+pytestmark = pytest.mark.usefixtures("flags_in_messages")
+
 
 @pytest.fixture
 def listing(truth):

@@ -35,7 +35,7 @@ def as_text(rows, **dialect):
 
 @seeded
 @given(
-    runners=st.lists(RUNNERS, min_size=1, max_size=25),
+    runners=st.lists(RUNNERS, min_size=1, max_size=25, unique=True),
     time=TIMES,
     sexes=SEXES,
     finish_name=st.sampled_from(["Net Time", "official", "FINISH", "chipTime"]),
@@ -83,12 +83,13 @@ def test_nonsense_is_accounted_for_or_refused(save, header, rows, square):
     with suppress(InputError):
         facts = check(save("\n".join(",".join(row) for row in [header, *rows])))
         assert facts["usable"] + sum(facts["skipped"].values()) == facts["rows"] <= len(rows)
-        assert (facts["problem"] is None) == (facts["usable"] > 0)
+        assert facts["problem"] or facts["usable"]
 
 
 @seeded
 @given(st.lists(st.text(st.sampled_from("=+-@\t\r\n\"',; 1aé") | st.characters(codec="utf-8")), min_size=1))
 def test_written_text_survives_and_never_starts_a_formula(tmp_path, texts):
+    (tmp_path / "out.csv").unlink(missing_ok=True)
     write_table(pd.DataFrame({"text": texts, "n": 1}), tmp_path / "out.csv")
     with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as stream:
         cells = [row[0] for row in csv.reader(stream)][1:]

@@ -7,6 +7,8 @@ import pytest
 from gpusampler import InputError
 from gpusampler.data.results import read_results
 
+pytestmark = pytest.mark.usefixtures("flags_in_messages")
+
 INF = np.inf
 
 

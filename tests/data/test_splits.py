@@ -7,6 +7,8 @@ from gpusampler.data.checkpoints import checkpoint_km, checkpoint_name
 from gpusampler.data.output import format_times as clock
 from gpusampler.data.results import read_results
 
+pytestmark = pytest.mark.usefixtures("flags_in_messages")
+
 MATS = ["5k", "10k", "15k", "20k", "half", "25k", "30k", "35k", "40k"]
 
 

@@ -9,6 +9,8 @@ from gpusampler.data.checkpoints import HALF_KM, MARATHON_KM, MILE_KM
 from gpusampler.data.distances import distance_in, fastest_possible_s, parse_distance, refuse_impossible_time
 from gpusampler.data.results import read_results
 
+pytestmark = pytest.mark.usefixtures("flags_in_messages")
+
 
 def field(count, median_s, seed=0, spread=0.16, fastest=0.68):
     rng = np.random.default_rng(seed)
@@ -61,7 +63,7 @@ def test_the_bound_lies_just_inside_the_records():
 
 def test_a_typed_time_is_judged_like_a_row():
     refuse_impossible_time(6300, HALF_KM, "F", 52)
-    with pytest.raises(InputError, match=r"no woman of 52 runs the marathon in 1:45:00.*`distance`"):
+    with pytest.raises(InputError, match=r"no woman of 52 runs the marathon in 1:45:00.*--distance"):
         refuse_impossible_time(6300, MARATHON_KM, "F", 52)
 
 
@@ -103,7 +105,7 @@ def test_a_time_can_be_impossible_for_an_age():
 def test_the_winners_of_a_slow_half_need_its_distance():
     rows = with_rows(field(400, 12_500), 3900, 4300)
     facts = check(rows)
-    assert facts["skipped"] == {"impossible time": 2} and "`distance`" in facts["columns"][0]
+    assert facts["skipped"] == {"impossible time": 2} and "--distance" in facts["columns"][0]
     facts = check(rows, distance="half")
     assert (facts["usable"], facts["distances_km"]) == (402, {"race": HALF_KM})
 

@@ -64,7 +64,7 @@ def test_the_distance_can_be_set_but_not_mixed():
 def test_a_column_read_as_hours_is_named_and_can_be_left_out(planted):
     field = planted.field(40, seed=0)
     field["5k"] *= 60
-    with pytest.raises(InputError, match=r"40 of 40 runners.*Column 5k is 60 times too large.*--column 5k="):
+    with pytest.raises(InputError, match=r"40 of 40 runners.*Column 5k is 60 times too large.*'5k': ''"):
         read_finishers([planted.field(200, seed=1, race="sound"), field], None)
     read = read_finishers(field, {"5k": ""})
     assert read.usable.all() and read.km[0] == 10

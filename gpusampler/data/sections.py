@@ -1,0 +1,177 @@
+"""Titles, repeated headers and blank rows between a grid's data rows."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise, zip_longest
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusampler.data.categories import sex_in_title
+from gpusampler.data.cells import fold
+from gpusampler.data.distances import distance_in
+from gpusampler.data.grids import CLOCK, Grid, HeaderScore
+
+_PADDING = " \t\xa0\ufeff\x1a"
+_TITLE_LINES = 4  # above the header, that may say who is below it
+_GOES_ON = re.compile(r".*\b(page|seite|pagina|continued|cont)\b.*|[\W\d]*")  # also a band, under a sex
+_VALUE = re.compile(r"[\d:.,/-]*\d")
+_NO_TITLE = re.compile(r"\b(dnf|dns|ds?q)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Sections:
+    """Row `i` stands under the lines `titles[codes[i]]`, the nearest last."""
+
+    codes: np.ndarray
+    titles: list[list[str]]
+
+    def sexes(self) -> np.ndarray:
+        """Positions in SEXES by row, and -1 where no title tells."""
+        found, seen = [-1], set[str]()
+        for lines in self.titles:
+            named = [sex for sex in map(sex_in_title, lines) if sex >= 0]
+            goes_on = all(line in seen or _GOES_ON.fullmatch(fold(line)) for line in lines)
+            found.append(named[-1] if named else found[-1] if goes_on else -1)
+            seen.update(lines)
+        return np.array(found[1:], np.int8)[self.codes]
+
+    def distances_km(self) -> np.ndarray:
+        """By section. A distance holds until a title names another."""
+        found = [np.nan]
+        for lines in self.titles:
+            found.append([found[-1], *filter(np.isfinite, map(distance_in, lines))][-1])
+        return np.array(found[1:])
+
+
+def split_sections(grid: Grid, score: HeaderScore) -> tuple[list[str], pa.Table, Sections]:
+    """The names, the data rows and their titles. Tables with other columns are matched by their names."""
+    names, cells = _whole_header(grid, score)
+    sparse = _sparse_rows(cells, most=2 if len(names) > 3 else 1 if len(names) > 2 else 0)
+    blank = [row for row, texts in sparse.items() if not texts]
+    headers = _later_headers(cells, names, sparse, score)
+    titles = _titles(cells, sparse, headers)
+
+    lines = [" ".join(filter(None, map(str.strip, row))) for row in grid.above]
+    groups, starts = [list(filter(None, lines))[-_TITLE_LINES:]], [0]
+    keep = np.ones(len(cells), bool)
+    keep[[*blank, *headers, *titles]] = False
+    kept_before = np.cumsum(keep)
+    for row, title in titles.items():
+        if kept_before[row] > starts[-1]:
+            groups.append([])
+            starts.append(int(kept_before[row]))
+        groups[-1].append(title)
+    codes = np.searchsorted(starts, np.arange(keep.sum()), side="right") - 1
+    if any(list(map(fold, other)) != list(map(fold, _trimmed(names))) for other in headers.values()):
+        names, cells = _matched_by_name(cells, {0: names} | headers)
+    return names, cells if keep.all() else cells.filter(keep), Sections(codes, groups)
+
+
+def unique_names(names: list[str]) -> list[str]:
+    unique: dict[str, None] = {}
+    for position, name in enumerate(names, 1):
+        free = name or f"column_{position}"
+        while free in unique:
+            free += f"_{position}"
+        unique[free] = None
+    return list(unique)
+
+
+def _whole_header(grid: Grid, score: HeaderScore) -> tuple[list[str], pa.Table]:
+    """A header may take two rows, as "Chip" and "Gun" do above "Time" and "Time"."""
+    names, cells = [name.strip() for name in grid.header or ()], grid.cells
+    if not names or not len(cells):
+        return names, cells
+    above, below = grid.above[-1] if grid.above else [], _rows_at(cells, [0])[0]
+    for upper, lower, rest in ((names, below, cells.slice(1)), (above, names, cells)):
+        stacked = [f"{top} {low}".strip() for top, low in zip_longest(upper, lower, fillvalue="")]
+        is_names = sum(map(bool, upper)) > 1 and not any(map(_VALUE.fullmatch, [*upper, *lower]))
+        if is_names and score(stacked) > score(names) > 0:
+            return stacked, rest
+    return names, cells
+
+
+def _texts(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_trim(cells, _PADDING).fill_null("")
+
+
+def _rows_at(cells: pa.Table, rows: list[int]) -> list[list[str]]:
+    columns = [_texts(column).to_pylist() for column in cells.take(rows).columns] if rows else []
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _trimmed(names: list[str]) -> list[str]:
+    return names[: max((index + 1 for index, name in enumerate(names) if name), default=0)]
+
+
+def _sparse_rows(cells: pa.Table, most: int) -> dict[int, list[str]]:
+    """The texts of the rows that have at most so many. A column is read only in the rows still in doubt."""
+    rows, counts = np.arange(len(cells)), np.zeros(len(cells), np.int8)
+    for column in cells.columns:
+        if not rows.size:
+            return {}
+        some = column if len(rows) == len(cells) else column.take(rows)
+        counts += pc.not_equal(_texts(some), "").to_numpy()
+        rows, counts = rows[counts <= most], counts[counts <= most]
+    found = _rows_at(cells, rows.tolist())
+    return {row: list(filter(None, texts)) for row, texts in zip(rows.tolist(), found, strict=True)}
+
+
+def _later_headers(
+    cells: pa.Table, names: list[str], sparse: dict[int, list[str]], score: HeaderScore
+) -> dict[int, list[str]]:
+    """Looked for where the first name recurs, and after a title or a gap."""
+    if not any(names):
+        return {}
+    first = next(index for index, name in enumerate(names) if name)
+    recurs = pc.equal(_texts(cells.column(first)), names[first]).to_numpy()
+    after = {row + 1 for row in sparse if row + 1 < len(cells)} - sparse.keys()
+    rows, points = sorted({*np.flatnonzero(recurs).tolist(), *after}), score(names)
+    found = dict(zip(rows, map(_trimmed, _rows_at(cells, rows)), strict=True))
+    return {
+        row: texts
+        for row, texts in found.items()
+        if texts == _trimmed(names) or 2 * score(texts) > points > 0
+    }
+
+
+def _titles(cells: pa.Table, sparse: dict[int, list[str]], headers: dict[int, list[str]]) -> dict[int, str]:
+    """Short rows just above a header, and lone cells that name a sex or a distance and are no value."""
+    titles, above_header = {}, set(headers)
+    values = None
+    for row in reversed(sparse):
+        text = " ".join(sparse[row])
+        if (
+            row + 1 in above_header
+            and not _NO_TITLE.search(text)
+            and not (len(sparse[row]) > 1 and CLOCK.search(text))
+        ):
+            above_header.add(row)
+        elif (
+            len(sparse[row]) != 1 or len(text) < 3 or (sex_in_title(text) < 0 and np.isnan(distance_in(text)))
+        ):
+            continue
+        else:
+            if values is None:
+                full = [index for index in range(min(len(cells), 1000)) if index not in sparse]
+                values = {cell for texts in _rows_at(cells, full) for cell in texts}
+            if text in values:
+                continue
+        if text:
+            titles[row] = text
+    return dict(reversed(titles.items()))
+
+
+def _matched_by_name(cells: pa.Table, headers: dict[int, list[str]]) -> tuple[list[str], pa.Table]:
+    """`headers` are by the row at which each takes over."""
+    spelling: dict[str, str] = {}
+    parts = []
+    for start, end in pairwise([*headers, len(cells)]):
+        names = (headers[start] + [""] * cells.num_columns)[: cells.num_columns]
+        keys = unique_names(list(map(fold, names)))
+        spelling = dict(zip(keys, names, strict=True)) | spelling
+        parts.append(cells.slice(start, end - start).rename_columns(keys))
+    joined = pa.concat_tables(parts, promote_options="default")
+    return [spelling[key] for key in joined.column_names], joined
