@@ -21,7 +21,8 @@ from measuring import measure
 from study import Study, markdown
 
 import gpusampler
-from gpusampler.models.catalog import FINISH_MODELS, PROVIDERS
+from gpusampler.families.finish.forms import FINISH_MODELS
+from gpusampler.families.registry import file_models
 
 OWN_COMMANDS = dict.fromkeys(FINISH_MODELS, ("table", "standards", "grade")) | {
     "pacing": ("patterns", "predict"),
@@ -75,7 +76,8 @@ def main() -> None:
         club, dutch = folder / "club.csv", folder / "dutch.csv"
         pd.read_csv(*study.files(["nyc-2021"])).sample(150, random_state=0).to_csv(club, index=False)
         show(
-            "Small", {model: fitted(model, gps if model == "places" else club, folder) for model in PROVIDERS}
+            "Small",
+            {model: fitted(model, gps if model == "places" else club, folder) for model in file_models()},
         )
 
         rows, everything = {}, files_of(study, "all")

@@ -12,7 +12,7 @@ from measuring import measure, worst_figures
 from study import BOSTON, CITIES, NYC, Study, markdown, study_parser
 
 import gpusampler
-from gpusampler.models.catalog import FINISH_MODELS
+from gpusampler.families.finish.forms import FINISH_MODELS
 
 FITS = {f"nyc-{model}": (NYC, model, 0) for model in FINISH_MODELS} | {
     "nyc-addp-seed-1": (NYC, "addp", 1),

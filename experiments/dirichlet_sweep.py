@@ -22,10 +22,11 @@ from gpusampler.backends.cpu import dirichlet
 from gpusampler.backends.cpu.threads import kernel_threads
 from gpusampler.backends.dirichlet import TILE
 from gpusampler.backends.select import CpuBackend
+from gpusampler.core.protocols import Iteration
 from gpusampler.core.settings import Settings
-from gpusampler.models import pacing
-from gpusampler.sampling.interface import Tick
-from gpusampler.sampling.mixture.chain import unpack
+from gpusampler.families.pacing.inputs import prepare
+from gpusampler.families.pacing.model import PacingModel
+from gpusampler.mcmc.mixture.chain import unpack
 
 BLOCK = 512  # runners that NumPy takes at a time
 SEGMENTS = 10
@@ -60,25 +61,25 @@ def main():
     parser.add_argument("--warmup", type=int, default=60)
     args = parser.parse_args()
     settings = Settings(model="pacing")
-    sampler = pacing.build(pacing.prepare(boston_files(args.data), settings, {}).inputs, settings).sampler(
+    sampler = PacingModel(prepare(boston_files(args.data), settings, {}).inputs, settings).sampler(
         CpuBackend()
     )
-    state = sampler.start(tick := Tick(0, range(1), 0, args.warmup))
+    state = sampler.start(Iteration(0, range(1), 0, args.warmup))
     for iteration in range(1, args.warmup + 1):
-        state = sampler.step(state, Tick(0, range(1), iteration, args.warmup))
+        state = sampler.step(state, Iteration(0, range(1), iteration, args.warmup))
     (chain,), data = unpack(state), sampler.likelihood._data
     terms, tiles = data.terms(chain.parameters[:, :-1], chain.log_weights), data.tiles
-    kernels, filled = dirichlet.Kernels(CpuBackend(), tiles), tiles.runners >= 0
+    kernels, filled = dirichlet.CpuDirichlet(tiles), tiles.runners >= 0
     plain = (
         tiles.features.swapaxes(1, 2)[filled],
         *(x.repeat(TILE)[filled.ravel()] for x in (tiles.mats, tiles.groups)),
     )
 
     def ours():
-        return kernels.sweep([terms], [chain.labels], [chain.clusters], tick, 0)[0]
+        return kernels.sweep([terms], [chain.labels], [chain.clusters], iteration, 0)[0]
 
     def theirs():
-        return numpy_sweep(*plain, terms, tick.rng)
+        return numpy_sweep(*plain, terms, iteration.rng)
 
     np.testing.assert_allclose(ours().log_total, theirs()[-1], rtol=1e-5)
     pairs = len(chain.labels) * chain.clusters

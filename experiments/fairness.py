@@ -16,13 +16,13 @@ import xarray as xr
 from study import AGE_FACTORS, NYC, Study, markdown, study_parser
 
 import gpusampler
-from gpusampler.analysis.finish.bands import choose_bands
-from gpusampler.analysis.finish.fairness import TOPS, own_grades, top_shares
-from gpusampler.analysis.finish.matching import FieldWarning
-from gpusampler.analysis.finish.posterior import Posterior
-from gpusampler.analysis.finish.published import read_standard
-from gpusampler.analysis.finish.scores import log_densities
+from gpusampler.analysis.published import read_standard
+from gpusampler.analysis.tables.fairness import TOPS, own_grades, top_shares
 from gpusampler.data.output import format_time
+from gpusampler.families.finish.predictions.bands import choose_bands
+from gpusampler.families.finish.predictions.matching import FieldWarning
+from gpusampler.families.finish.predictions.posterior import Posterior
+from gpusampler.families.finish.predictions.scores import log_densities
 
 UNSEEN = ["nyc-2021", "berlin-2011", "boston-2011", "london-2015"]
 LEAST_RUNNERS = 1500

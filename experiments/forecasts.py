@@ -22,8 +22,8 @@ from scipy.spatial import KDTree
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import gpusampler
+from gpusampler.core.errors import UnconvergedWarning
 from gpusampler.data.segments import read_finishers
-from gpusampler.trace.reading import UnconvergedWarning
 
 MATS = ["5k", "10k", "15k", "20k", "half", "25k", "30k", "35k", "40k"]
 KM = np.array([5, 10, 15, 20, 21.0975, 25, 30, 35, 40, 42.195])

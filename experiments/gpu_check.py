@@ -38,8 +38,8 @@ from threadpoolctl import threadpool_limits
 import gpusampler
 from gpusampler.backends.cpu.threads import available_threads
 from gpusampler.backends.cuda import device, shifted
-from gpusampler.models.catalog import FINISH_MODELS
-from gpusampler.sampling.convergence import MAX_R_HAT
+from gpusampler.families.finish.forms import FINISH_MODELS
+from gpusampler.mcmc.convergence import MAX_R_HAT
 
 Figures = dict[str, Any]
 
@@ -138,7 +138,7 @@ def time_iterations(model: str, timeline: Timeline, options: argparse.Namespace,
     deadline = time.monotonic() + seconds
     with threadpool_limits(1):
         batch = Iterations(model, options, timeline.backend, timeline.backend, seconds / 2)
-        sweeper = shifted.Kernels if model in FINISH_MODELS else type(batch.sampler.likelihood)
+        sweeper = shifted.CudaShifted if model in FINISH_MODELS else type(batch.sampler.likelihood)
         with around(sweeper, "sweep", remember):
             batch.advance()  # also compiles whatever is left
         timeline.take()
@@ -166,12 +166,12 @@ def time_iterations(model: str, timeline: Timeline, options: argparse.Namespace,
 
 def repeat_sweep(chains: int, sweep: Callable[..., Any], owner: Any, *arguments: Any) -> int:
     """Run a recorded sweep again with this many chains, and give their clusters in all."""
-    if isinstance(owner, shifted.Kernels):
+    if isinstance(owner, shifted.CudaShifted):
         clusters = int(np.isfinite(arguments[1].log_weights[:, 0]).sum())
     else:
-        few, tick, number = arguments
+        few, iteration, number = arguments
         many = list(islice(cycle(few), chains))
-        arguments = many, replace(tick, chains=range(chains)), number
+        arguments = many, replace(iteration, chains=range(chains)), number
         clusters = sum(len(chain.parameters) for chain in many)
     for _ in range(REPEATS):
         sweep(owner, *arguments)

@@ -12,11 +12,12 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.protocols import Arrays, Backend, Iteration, Sampler
 from gpusampler.core.settings import Settings
 from gpusampler.data.simulate import simulate_results
-from gpusampler.models.catalog import FINISH_MODELS, provider
-from gpusampler.sampling.interface import Arrays, Backend, Sampler, Tick
-from gpusampler.sampling.launch import build_model
+from gpusampler.families.finish.forms import FINISH_MODELS
+from gpusampler.families.registry import family_of
+from gpusampler.run.launch import build_model
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests"))  # for the emulator and the compiler's driver
@@ -55,15 +56,15 @@ class Iterations:
     ) -> None:
         chains = options.chains if name in FINISH_MODELS else SETTLED_CHAINS
         settings = Settings(model=name, chains=chains, chains_per_launch=chains)
-        prepared = provider(name).prepare(data_for(name, options), settings, {})
+        prepared = family_of(name).prepare(data_for(name, options), settings, {})
         model = build_model(prepared.inputs, settings)
         self.runners, self.chains, self.warmup = prepared.reading["used"], range(chains), model.warmup
         sampler, few = model.sampler(warming), range(SETTLED_CHAINS)
-        state = sampler.start(Tick(0, few, 0, self.warmup))
+        state = sampler.start(Iteration(0, few, 0, self.warmup))
         self.warmed, deadline = 0, time.monotonic() + seconds
         while self.warmed < self.warmup and time.monotonic() < deadline:
             self.warmed += 1
-            state = sampler.step(state, Tick(0, few, self.warmed, self.warmup))
+            state = sampler.step(state, Iteration(0, few, self.warmed, self.warmup))
         source = np.arange(chains) % SETTLED_CHAINS
         self.state: Arrays = {
             name: x[source] if np.shape(x)[:1] == (SETTLED_CHAINS,) else x for name, x in state.items()
@@ -73,7 +74,7 @@ class Iterations:
 
     def advance(self) -> None:
         self.iteration += 1
-        self.state = self.sampler.step(self.state, Tick(0, self.chains, self.iteration, self.warmup))
+        self.state = self.sampler.step(self.state, Iteration(0, self.chains, self.iteration, self.warmup))
         self.sampler.record(self.state)
 
 

@@ -31,7 +31,7 @@ from threadpoolctl import threadpool_limits
 
 from gpusampler.backends.cpu import dirichlet as cpu_dirichlet
 from gpusampler.backends.cpu import shifted as cpu_shifted
-from gpusampler.backends.cpu.multivariate import CpuSweep
+from gpusampler.backends.cpu.multivariate import CpuMultivariate
 from gpusampler.backends.cuda import dirichlet, multivariate, shifted
 from gpusampler.backends.cuda.device import CudaBackend
 from gpusampler.backends.cuda.source import load_source
@@ -43,9 +43,9 @@ REGISTERS_A_QUARTER, REGISTER_UNIT, MOST_WARPS, MOST_BLOCKS = 16_384, 256, 64, 3
 H100_SHARED_BYTES, RESERVED_BYTES = 227 * 1024, 1024  # the most for a block, and what each block adds
 
 TWINS = [
-    (shifted.Kernels, cpu_shifted.Kernels, ("sweep", "likelihood", "trajectory")),
-    (dirichlet.Kernels, cpu_dirichlet.Kernels, ("sweep",)),
-    (multivariate.CudaSweep, lambda points, _: CpuSweep(points), ("__call__",)),
+    (shifted.CudaShifted, cpu_shifted.CpuShifted, ("sweep", "likelihood", "trajectory")),
+    (dirichlet.CudaDirichlet, cpu_dirichlet.CpuDirichlet, ("sweep",)),
+    (multivariate.CudaMultivariate, CpuMultivariate, ("sweep",)),
 ]
 
 INSTRUCTION = re.compile(r"^\s+/\*[0-9a-f]+\*/\s+(?:@\S+\s+)?(\S+)(.*);")
@@ -170,7 +170,7 @@ class HostClock:
         twin: Callable[..., Any], original: Callable[..., None], launcher: Any, *arguments: Any
     ) -> None:
         original(launcher, *arguments)
-        launcher.twin = twin(*arguments)
+        launcher.twin = twin(arguments[-1])
 
     def _call(self, original: Callable[..., Any], launcher: Any, *arguments: Any, **options: Any) -> Any:
         began = time.thread_time()

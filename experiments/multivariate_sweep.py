@@ -23,10 +23,11 @@ from threadpoolctl import threadpool_limits
 from gpusampler import DPCluster
 from gpusampler.backends.cpu.threads import kernel_threads
 from gpusampler.backends.select import CpuBackend
-from gpusampler.sampling.interface import Tick
-from gpusampler.sampling.mixture.chain import unpack
-from gpusampler.sampling.mixture.likelihood import SweepInput
-from gpusampler.trace.reading import model_of
+from gpusampler.backends.sweeps import SweepInput
+from gpusampler.core.protocols import Iteration
+from gpusampler.families.dpcluster.numbers import build
+from gpusampler.mcmc.mixture.chain import unpack
+from gpusampler.trace.reading import inputs_of, settings_of
 
 CLUSTERS, DEGREES, TIMED = 20, 12, 20
 
@@ -40,25 +41,32 @@ def simulate(count, dimensions, rng):
 
 
 def step_seconds(fitted, clusters, moves):
-    sampler = replace(model_of(fitted.trace_).sampler(CpuBackend()), start_clusters=clusters, moves=moves)
-    state, seconds = sampler.start(Tick(0, range(1), 0, 0)), []
+    sampler = replace(
+        build(inputs_of(fitted.trace_), settings_of(fitted.trace_)).sampler(CpuBackend()),
+        start_clusters=clusters,
+        moves=moves,
+    )
+    state, seconds = sampler.start(Iteration(0, range(1), 0, 0)), []
     for iteration in range(1, 2 * TIMED + 1):
         began = time.process_time()
-        state = sampler.step(state, Tick(0, range(1), iteration, 0))
+        state = sampler.step(state, Iteration(0, range(1), iteration, 0))
         seconds.append(time.process_time() - began)
     return np.mean(seconds[TIMED:])
 
 
 def kernel_figures(fitted, clusters):
-    sampler = replace(model_of(fitted.trace_).sampler(CpuBackend()), start_clusters=clusters)
-    (chain,) = unpack(sampler.start(tick := Tick(0, range(1), 0, 0)))
+    sampler = replace(
+        build(inputs_of(fitted.trace_), settings_of(fitted.trace_)).sampler(CpuBackend()),
+        start_clusters=clusters,
+    )
+    (chain,) = unpack(sampler.start(iteration := Iteration(0, range(1), 0, 0)))
     given = [SweepInput(chain.shared, chain.parameters, chain.log_weights, chain.labels, chain.clusters)]
     pairs, dimensions = len(chain.labels) * chain.clusters, fitted.n_features_in_
     operations = dimensions * (dimensions + 3) // 2
     limit = best_seconds(lambda: arithmetic(pairs, operations, np.float32(1e-6)), 10)
-    alone = best_seconds(lambda: sampler.likelihood.sweep(given, tick, 0), 30, time.perf_counter)
+    alone = best_seconds(lambda: sampler.likelihood.sweep(given, iteration, 0), 30, time.perf_counter)
     with kernel_threads(2):
-        together = best_seconds(lambda: sampler.likelihood.sweep(given, tick, 0), 30, time.perf_counter)
+        together = best_seconds(lambda: sampler.likelihood.sweep(given, iteration, 0), 30, time.perf_counter)
     return {
         "kernel, ms": 1000 * alone,
         "times the limit": alone / limit,

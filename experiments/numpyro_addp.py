@@ -32,11 +32,12 @@ from numpyro.infer import NUTS
 from scipy.linalg import solve_triangular
 from sklearn.mixture import GaussianMixture
 
+from gpusampler.core.protocols import Role
 from gpusampler.core.settings import Settings
-from gpusampler.models import finish
-from gpusampler.models.finish.model import Draws, FinishModel
-from gpusampler.sampling.interface import Role
-from gpusampler.sampling.quantities import entry_name
+from gpusampler.families.finish.inputs import prepare
+from gpusampler.families.finish.model import Draws, FinishModel
+from gpusampler.families.finish.reported import Reported
+from gpusampler.mcmc.quantities import entry_name
 
 CLUSTERS, WARMUP, GPU_CHAINS = 20, 200, 16
 
@@ -98,12 +99,12 @@ class Posterior:
         draws = Draws(
             self.curve(flat)[..., None], location, np.stack([weights] * 2, 1), np.exp(flat["log_sigma"])
         )
-        rows = {}
-        for name, values in model.reported.values(draws).items():
-            if (variable := model.variables[name]).role is Role.JUDGED:
+        rows, reported = {}, Reported(model)
+        for name, values in reported.values(draws).items():
+            if (variable := reported.variables[name]).role is Role.JUDGED:
                 for entry, x in enumerate(values.reshape(len(values), -1).T.reshape(-1, *shape)):
                     if np.ptp(x):
-                        label = entry_name(name, variable.dims, values.shape[1:], model.coords, entry)
+                        label = entry_name(name, variable.dims, values.shape[1:], reported.coords, entry)
                         rows[label] = x.mean(), x.std(), array_stats.ess(x), array_stats.rhat(x)
         return pd.DataFrame(rows, ["mean", "sd", "ess_bulk", "r_hat"]).T.astype(float)
 
@@ -143,7 +144,7 @@ def run_on_core(posterior: Posterior, seconds: float, core: int) -> Run:
 def benchmark(sources: Any, seconds: float) -> tuple[dict[str, Any], pd.DataFrame | None]:
     """Its rates, which leave out the warm-up, and each quantity's figures if it got past that."""
     settings = Settings(model="addp")
-    posterior = Posterior(FinishModel(finish.prepare(sources, settings, {}).inputs, settings))
+    posterior = Posterior(FinishModel(prepare(sources, settings, {}).inputs, settings))
     platform = jax.default_backend()
     if platform == "cpu":
         cores, batch = os.sched_getaffinity(0), 1

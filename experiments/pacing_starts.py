@@ -14,7 +14,7 @@ from unittest import mock
 from study import BOSTON
 
 import gpusampler
-from gpusampler.sampling.mixture.sampler import MixtureSampler
+from gpusampler.mcmc.mixture.sampler import MixtureSampler
 
 
 def boston_files(data):

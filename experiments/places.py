@@ -21,7 +21,7 @@ from gpusampler.core.settings import Settings
 from gpusampler.data.geodesy import to_space
 from gpusampler.data.simulate_gps import simulate_commutes
 from gpusampler.data.timestamps import read_timestamps
-from gpusampler.models.places import Thresholds, read_stay_points
+from gpusampler.families.places.inputs import Thresholds, read_stay_points
 
 WITHIN_M, STAY_S, SILENCE_S = 100, 600, 12 * 3600
 

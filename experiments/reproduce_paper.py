@@ -16,8 +16,8 @@ from paper import finishing, pacing
 from study import Study, markdown, study_parser
 
 from gpusampler import InputError
+from gpusampler.core.errors import UnconvergedWarning
 from gpusampler.data.output import write_table
-from gpusampler.trace.reading import UnconvergedWarning
 
 PARTS = {
     part.__name__: part

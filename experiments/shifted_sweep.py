@@ -16,10 +16,11 @@ from study import NYC
 
 from gpusampler.backends.cpu.threads import kernel_threads
 from gpusampler.backends.select import CpuBackend
+from gpusampler.core.protocols import Iteration
 from gpusampler.core.settings import Settings
-from gpusampler.models import finish
-from gpusampler.sampling.finish.state import State
-from gpusampler.sampling.interface import Tick
+from gpusampler.families.finish.family import FinishFit
+from gpusampler.families.finish.inputs import prepare
+from gpusampler.families.finish.moves.state import State
 
 
 def main() -> None:
@@ -29,13 +30,13 @@ def main() -> None:
         [parser.parse_args().data / f"races/{race}.csv.gz" for race in NYC],
         Settings(model="addp"),
     )
-    model = finish.build(finish.prepare(files, settings, {}).inputs, settings)
-    sampler = model.sampler(CpuBackend())
-    arrays = sampler.start(tick := Tick(0, range(1), 0, model.warmup))
-    for iteration in range(1, 2 * model.warmup):
-        arrays = sampler.step(arrays, Tick(0, range(1), iteration, model.warmup))
+    fit = FinishFit(prepare(files, settings, {}).inputs, settings)
+    model, sampler = fit.model, fit.sampler(CpuBackend())
+    arrays = sampler.start(Iteration(0, range(1), 0, fit.warmup))
+    for iteration in range(1, 2 * fit.warmup):
+        arrays = sampler.step(arrays, Iteration(0, range(1), iteration, fit.warmup))
     target, state = sampler.exact, State.of(arrays)
-    given = target.warp(state), target.mixture(state), tick
+    given = target.warp(state), target.mixture(state), iteration
     pairs = model.field.runners * (clusters := int(arrays["clusters"][0]))
     limit = best_seconds(lambda: arithmetic(pairs, 1, np.float32(1e-6)), 50, time.perf_counter)
     alone = best_seconds(lambda: target.kernels.sweep(*given), 200, time.perf_counter)

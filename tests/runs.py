@@ -59,7 +59,7 @@ def python(*arguments, **options):
 
 def command(*arguments, **options):
     """The command line in a process of its own, with the toy model."""
-    return python(TESTS / "toy.py", *arguments, **options)
+    return python("-c", "import toy; from gpusampler.cli import main; main()", *arguments, **options)
 
 
 def wait_until(condition):

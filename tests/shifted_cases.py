@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from gpusampler.backends.shifted import Dynamics, Field, Mixture, Phase
-from gpusampler.models.finish.warps import STRETCH_KNOTS
-from gpusampler.sampling.interface import Tick
+from gpusampler.backends.shifted import Dynamics, Field, Phase, ShiftedMixture
+from gpusampler.core.protocols import Iteration
+from gpusampler.families.finish.warps import STRETCH_KNOTS
 
 CHAINS = 2
-TICK = Tick(seed=2**40 + 7, chains=range(5, 5 + CHAINS), iteration=3, warmup=0)
+ITERATION = Iteration(seed=2**40 + 7, chains=range(5, 5 + CHAINS), number=3, warmup=0)
 
 
 class Layout(NamedTuple):
@@ -60,7 +60,7 @@ def make_parameters(field, slots=41):
     log_weights = np.log(rng.dirichlet(np.full(slots, 0.5), (CHAINS, field.row_weights.max() + 1)))
     log_weights[1, :, slots // 2 + 1 :] = -np.inf
     means = rng.normal(0, 1.2, (CHAINS, len(field.mean_basis), slots))
-    return warp, Mixture(log_weights, means, np.array([0.2, 0.07]))
+    return warp, ShiftedMixture(log_weights, means, np.array([0.2, 0.07]))
 
 
 def make_trajectory(field, slots=35, points=160, steps=6):

@@ -4,17 +4,19 @@ Each judged entry is an AR(1) chain with a standard normal target, shifted by th
 """
 
 import os
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from gpusampler.core.errors import InputError
-from gpusampler.models.catalog import PROVIDERS, Prepared
-from gpusampler.sampling.interface import Role, Variable
+from gpusampler.core.family import Family, Prepared
+from gpusampler.core.protocols import Role, Variable
+from gpusampler.families.registry import FAMILIES
+from gpusampler.trace.reading import sample_draws, settings_of
 
-OPTIONS = {"memory": 0.3, "ages": 3, "sleep": 0.0, "apart": 0.0, "disagree": 0.0, "patience": 10**9}
+OPTIONS = {"memory": 0.3, "ages": 3, "sleep": 0.0, "apart": 0.0, "disagree": 0.0, "draw_budget": 10**9}
 OPTIONS |= dict.fromkeys(["nan_at", "oom_at", "crash_at"], -1)
 
 
@@ -35,15 +37,12 @@ def prepare(sources, settings, columns):
     )
 
 
-def build(inputs, settings):
-    return Toy(inputs["values"].mean(), OPTIONS | settings.options)
-
-
 class Toy:
     warmup = 20
 
-    def __init__(self, centre, options):
-        self.centre, self.options, self.patience = centre, options, options["patience"]
+    def __init__(self, inputs, settings):
+        options = OPTIONS | settings.options
+        self.centre, self.options, self.draw_budget = inputs["values"].mean(), options, options["draw_budget"]
         self.coords = {"sex": np.array(["M", "F"]), "age": 40 + np.arange(options["ages"])}
         self.variables = {
             "sigma_min": Variable(Role.JUDGED, description="a scalar"),
@@ -59,26 +58,26 @@ class Toy:
     def sampler(self, backend):
         return self
 
-    def start(self, tick):
-        x = 5 * tick.rng.standard_normal((len(tick.chains), 1 + 2 * self.options["ages"]))
-        return {"x": x, "mu": x[:, :1], "chain": np.array(tick.chains), "tuned": np.array(0.0)}
+    def start(self, iteration):
+        x = 5 * iteration.rng.standard_normal((len(iteration.chains), 1 + 2 * self.options["ages"]))
+        return {"x": x, "mu": x[:, :1], "chain": np.array(iteration.chains), "tuned": np.array(0.0)}
 
-    def step(self, state, tick):
-        if tick.iteration == self.options["oom_at"]:
+    def step(self, state, iteration):
+        if iteration.number == self.options["oom_at"]:
             raise MemoryError("no room")
-        if tick.iteration == self.options["crash_at"]:
+        if iteration.number == self.options["crash_at"]:
             os._exit(1)
         if self.options["sleep"]:
             time.sleep(self.options["sleep"])
         memory = self.options["memory"]
-        x = memory * state["x"] + np.sqrt(1 - memory**2) * tick.rng.standard_normal(state["x"].shape)
-        if tick.iteration == self.options["nan_at"]:
+        x = memory * state["x"] + np.sqrt(1 - memory**2) * iteration.rng.standard_normal(state["x"].shape)
+        if iteration.number == self.options["nan_at"]:
             x[0, 0] = np.nan
-        clusters = 1 + tick.rng.integers(1 + min(tick.iteration // 8, 30))
-        tuned = state["tuned"] + tick.rng.random() * tick.tuning
+        clusters = 1 + iteration.rng.integers(1 + min(iteration.number // 8, 30))
+        tuned = state["tuned"] + iteration.rng.random() * iteration.tuning
         return {
             "x": x,
-            "mu": tuned + tick.rng.random((len(x), clusters)),
+            "mu": tuned + iteration.rng.random((len(x), clusters)),
             "chain": state["chain"],
             "tuned": tuned,
         }
@@ -99,20 +98,16 @@ class Toy:
         }
 
 
-def register(patch_item=dict.__setitem__):
-    """Offer the model as "toy"."""
-    patch_item(PROVIDERS, "toy", "toy")
-    patch_item(sys.modules, "gpusampler.models.toy", sys.modules[__name__])
+def log_densities(fit, sources, columns):
+    values = prepare(sources, settings_of(fit), columns).inputs["values"]
+    centres = sample_draws(fit)["sigma_min"].to_numpy()
+    densities = np.exp(-((values[:, None] - centres) ** 2) / 2).mean(axis=1) / np.sqrt(2 * np.pi)
+    return pd.DataFrame({"log_density": np.log(densities), "skipped": ""})
+
+
+TOY = Family(models=("toy",), prepare=prepare, build=Toy, log_densities=log_densities)
+FAMILIES.append(TOY)
 
 
 def dask_setup(worker):
-    register()
-
-
-if __name__ == "__main__":
-    import toy  # under its own name, which child processes can import
-
-    from gpusampler.cli import main
-
-    toy.register()
-    main()
+    """Dask preloads this module, which registers the family."""

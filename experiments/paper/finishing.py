@@ -7,10 +7,10 @@ import pandas as pd
 from study import AGE_FACTORS, CITIES, NYC, Study
 
 import gpusampler
-from gpusampler.analysis.finish.bands import choose_bands
-from gpusampler.analysis.finish.posterior import interval
-from gpusampler.analysis.finish.published import read_standard
+from gpusampler.analysis.published import read_standard
 from gpusampler.data.output import format_time
+from gpusampler.families.finish.predictions.bands import choose_bands
+from gpusampler.families.finish.predictions.posterior import interval
 from gpusampler.reporting import figures
 from gpusampler.reporting.findings.finish import FinishFindings
 from paper import CLAIM, Results

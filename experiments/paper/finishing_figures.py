@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.special import softmax
 
-from gpusampler.analysis.finish.bands import choose_bands
-from gpusampler.analysis.finish.clusters import Landmarks
-from gpusampler.analysis.finish.posterior import Kinds
+from gpusampler.analysis.tables.clusters import Landmarks
 from gpusampler.data.output import format_times
+from gpusampler.families.finish.predictions.bands import choose_bands
+from gpusampler.families.finish.predictions.posterior import Kinds
 from gpusampler.reporting.figures.sexes import age_axis, colour_of
 from gpusampler.reporting.figures.style import (
     INK,

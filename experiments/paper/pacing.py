@@ -7,8 +7,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from study import Study
 
-from gpusampler.models.pacing.groups import groups_of
-from gpusampler.models.pacing.landmarks import fade
+from gpusampler.families.pacing.groups import groups_of
+from gpusampler.families.pacing.landmarks import fade
 from gpusampler.reporting import figures
 from gpusampler.reporting.figures.style import key, legend, new_figure, panel_title
 from gpusampler.reporting.findings.splits import SplitFindings

@@ -6,24 +6,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gpusampler.analysis.finish.bands import choose_bands
-from gpusampler.analysis.finish.conditions import Conditions
-from gpusampler.analysis.finish.entrants import (
+from gpusampler.analysis.tables.fairness import departing, grouped, top_shares
+from gpusampler.core.errors import InputError
+from gpusampler.core.spelling import option
+from gpusampler.data.output import append_columns, format_time, format_times
+from gpusampler.data.results import Source
+from gpusampler.families.finish.predictions.bands import choose_bands
+from gpusampler.families.finish.predictions.conditions import Conditions
+from gpusampler.families.finish.predictions.entrants import (
     Entrants,
     beyond_ages,
     read_entrants,
     typed_kind,
     typed_seconds,
 )
-from gpusampler.analysis.finish.equating import Columns, Equating
-from gpusampler.analysis.finish.fairness import departing, grouped, top_shares
-from gpusampler.analysis.finish.lattice import Lattice, spanning
-from gpusampler.analysis.finish.matching import SMALL_FIELD, check_distance, fitted_race, warn
-from gpusampler.analysis.finish.own_field import OwnField, OwnPace
-from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, band_name, opened
-from gpusampler.core.errors import InputError
-from gpusampler.data.output import append_columns, format_time, format_times
-from gpusampler.data.results import Source
+from gpusampler.families.finish.predictions.equating import Columns, Equating
+from gpusampler.families.finish.predictions.lattice import Lattice, spanning
+from gpusampler.families.finish.predictions.matching import SMALL_FIELD, check_distance, fitted_race, warn
+from gpusampler.families.finish.predictions.own_field import OwnField, OwnPace
+from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, Races, band_name, opened
 from gpusampler.trace.reading import Fit, is_converged, mark_convergence
 
 _RELATIVE = (
@@ -54,7 +55,10 @@ def grade(
     In a fit by group or covariate, `sex` and `age` take those. `attrs["notes"]` has remarks for the reader.
     """
     if (sources is None) == (time is None) or (sources is not None and (sex, age) != (None, None)):
-        raise InputError("grade takes either a results file, or one runner as --time, --sex and --age")
+        raise InputError(
+            f"grade takes either a results file, or one runner as {option('time')}, {option('sex')} and "
+            f"{option('age')}"
+        )
     posterior = opened(fit, "grade")
     grader = _Grader(posterior, typed_kind(posterior, reference_sex, reference_age, reference=True), in_race)
     if sources is None:
@@ -76,7 +80,7 @@ def grade_grid(fit: Fit | Posterior, race: str | None = None) -> xr.Dataset:
     lattice = Lattice(kinds, kind, np.tile(seconds, len(kinds.sex)))
     equating = Equating(Conditions(posterior, races), lattice, posterior.reference)
     coords = {"sex": posterior.sex_names, "age": posterior.ages, "seconds": seconds}
-    shape, known = [len(values) for values in coords.values()], posterior.knows(kinds)[kind]
+    shape, known = (len(posterior.sex_names), len(posterior.ages), len(seconds)), posterior.knows(kinds)[kind]
     found = equating.percentiles() | equating.graded_times()
     arrays = {name: (list(coords), np.where(known, x, np.nan).reshape(shape)) for name, x in found.items()}
     facts = {
@@ -94,7 +98,7 @@ class _Grader:
         self.in_race = None if in_race is None else posterior.races(in_race)
         if self.in_race and posterior.model.form.weights != "race" and len(posterior.race_names) > 1:
             raise InputError(
-                f"--in-race needs a fit that tells races apart, such as fair or h-addp, "
+                f"{option('in_race')} needs a fit that tells races apart, such as fair or h-addp, "
                 f"and this {posterior.model.settings.model} fit pools them"
             )
         self.other = self.in_race and Conditions(posterior, self.in_race)
@@ -168,7 +172,7 @@ class _Grader:
             equating = OwnField(pace, lattice, self.reference)
             posterior.notes.append(
                 f"{name} is not in the fit, so the curves grade it against its own {len(kind):,} rows. "
-                "If those were run in a fitted race, name it with --race."
+                f"If those were run in a fitted race, name it with {option('race')}."
             )
         found = self._columns(equating) | equating.ranks()
         if races:

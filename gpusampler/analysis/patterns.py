@@ -7,16 +7,25 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gpusampler.analysis.pacing_draws import fitted_runners, pooled_mixture
 from gpusampler.analysis.prediction import Time, seconds_of
 from gpusampler.core.errors import InputError
+from gpusampler.core.spelling import option
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.segments import fastest_seconds, point_names, read_finishers, skip
 from gpusampler.data.sources import Source
-from gpusampler.models.pacing.groups import match_courses
-from gpusampler.models.pacing.landmarks import Landmarks, fade
-from gpusampler.models.pacing.model import PacingModel
-from gpusampler.trace.reading import Fit, mark_convergence, model_of, open_fit, require_model, sample_draws
+from gpusampler.families.forecasting import match_courses
+from gpusampler.families.pacing.landmarks import Landmarks, fade
+from gpusampler.families.pacing.model import PacingModel
+from gpusampler.families.pacing.predictions import PacingForecaster
+from gpusampler.trace.reading import (
+    Fit,
+    inputs_of,
+    mark_convergence,
+    open_fit,
+    require_model,
+    sample_draws,
+    settings_of,
+)
 
 VIEWS = ("segment", "group", "course", "runner")
 HARD = 0.005  # a hard segment's pace is surely this much slower than the trend, and slower than the average
@@ -69,12 +78,12 @@ def patterns(
     require_model(tree, ("pacing",), "patterns")
     by = by or ("segment" if sources is None else "runner")
     if by not in VIEWS:
-        raise InputError(f"--by takes {', '.join(VIEWS)}, not {by!r}")
+        raise InputError(f"{option('by')} takes {', '.join(VIEWS)}, not {by!r}")
     if sources is not None and by != "runner":
-        raise InputError(f"--by {by} describes the fit itself, and takes no file")
+        raise InputError(f"{option('by')} {by} describes the fit itself, and takes no file")
     if finish is not None and by in ("group", "runner"):
-        raise InputError(f"--finish has no effect on --by {by}")
-    model = model_of(tree)
+        raise InputError(f"{option('finish')} has no effect on {option('by')} {by}")
+    model = PacingModel(inputs_of(tree), settings_of(tree))
     if by == "runner":
         return mark_convergence(_by_runner(tree, model, sources, columns), tree)
     finish_s = None if finish is None else seconds_of("finish", finish)
@@ -180,9 +189,9 @@ def _by_runner(
     sources: Source | Sequence[Source] | None,
     columns: Mapping[str, str] | None,
 ) -> pd.DataFrame:
-    inputs, notes = model.inputs, []
+    inputs, notes, forecaster = model.inputs, [], PacingForecaster(fit)
     if sources is None:
-        runners, times = fitted_runners(fit).assign(skipped=""), inputs["times"]
+        runners, times = forecaster.fitted_runners().assign(skipped=""), inputs["times"]
         bands = model.groups["age_band"].to_numpy()[inputs["group"]]
         rows = runners[["race", "sex"]].assign(age_band=bands, finish_s=times[:, -1])
         courses = inputs["group_course"][inputs["group"]]
@@ -202,7 +211,7 @@ def _by_runner(
     )
     for course, landmarks in enumerate(model.landmarks):
         if (own := (courses == course) & (runners["skipped"] == "").to_numpy()).any():
-            mixture, kinds = pooled_mixture(fit, runners[own], components=2000)
+            mixture, kinds = forecaster.pooled(runners[own], components=2000)
             memberships = landmarks.memberships(mixture.profiles, model.priors.tau)
             posterior = mixture.expect(memberships, times[own], kinds)
             numbers[own], chances[own] = posterior.argmax(axis=1) + 1, posterior.max(axis=1)

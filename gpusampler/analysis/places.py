@@ -9,8 +9,8 @@ from scipy.spatial import KDTree
 
 from gpusampler.data.geodesy import from_space, to_plane, to_space
 from gpusampler.data.stays import StayPoints
-from gpusampler.models.dpcluster.draws import mixtures, representative
-from gpusampler.models.places import Thresholds
+from gpusampler.families.dpcluster.draws import mixtures, representative
+from gpusampler.families.places.inputs import Thresholds
 from gpusampler.trace.reading import Fit, inputs_of, mark_convergence, open_fit, require_model, settings_of
 
 DRAWS = 40

@@ -2,28 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib import import_module
-from types import ModuleType
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gpusampler.core.checks import real_number
 from gpusampler.core.errors import InputError
+from gpusampler.core.family import Forecaster
+from gpusampler.core.spelling import option
 from gpusampler.data.checkpoints import checkpoint_km
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.results import Results, read_results
 from gpusampler.data.segments import mat_names, point_names, skip, skip_impossible, splits_at
 from gpusampler.data.sources import Source
 from gpusampler.data.times import parse_time
-from gpusampler.sampling.request import real_number
+from gpusampler.families.registry import family_of, models_with
 from gpusampler.trace.reading import Fit, inputs_of, mark_convergence, open_fit, require_model
 
 LEVELS = {"predicted": 0.5, "low": 0.05, "high": 0.95}
 ASSUMPTION = "forecasts assume that the runner finishes; low and high bound a 90% interval"
 
-# Each has `forecast`, `log_densities`, `fitted_runners` and `SCORED`.
-_FORECASTERS = {"pacing": "pacing_draws", "forecast": "forecast"}
 _FAN_RUNNERS = {"steady": 0.15, "typical": 0.5, "fading": 0.9}  # by quantile of the fade
 
 Time = str | float
@@ -53,11 +52,17 @@ def predict(
     forecaster, km = forecaster_of(tree), inputs_of(tree)["km"]
     target_s = np.nan if target is None else seconds_of("target", target)
     if (sources is None) == (not splits):
-        raise InputError("give either a file of runners, or one runner's splits, as in --split half=1:45:00")
+        raise InputError(
+            "give either a file of runners, or one runner's splits, as in "
+            f"{option('splits', {'half': '1:45:00'})}"
+        )
     if sources is None:
         results = _typed_runner(splits or {}, age, sex, km)
     elif age is not None or sex is not None:
-        raise InputError("--age and --sex describe a runner given by --split: a file has its own columns")
+        raise InputError(
+            f"{option('age')} and {option('sex')} describe a runner given by {option('splits')}: a file has "
+            "its own columns"
+        )
     else:
         results = read_results(sources, columns=columns, need=(), keep_rows=True)
     times, results = _splits_so_far(results, km, at)
@@ -73,7 +78,7 @@ def predict(
     if usable.any():
         levels, targets = np.array(list(LEVELS.values())), np.full(usable.sum(), target_s)
         quantiles[usable], chances[usable] = forecaster.forecast(
-            tree, runners[usable], times[usable], levels, targets, arrivals
+            runners[usable], times[usable], levels, targets, arrivals
         )
 
     added = _level_columns(quantiles[:, -1], "")
@@ -105,8 +110,8 @@ def forecast_fan(fit: Fit) -> pd.DataFrame:
     runner, mat = np.nonzero(~np.isnan(times[chosen, :-1]))
     rows = chosen[runner]
     so_far = np.where(np.arange(len(km) - 1) <= mat[:, None], times[rows, :-1], np.nan)
-    runners, levels = forecaster.fitted_runners(tree).iloc[rows], np.array(list(LEVELS.values()))
-    quantiles, _ = forecaster.forecast(tree, runners, so_far, levels, np.full(len(rows), np.nan), False)
+    runners, levels = forecaster.fitted_runners().iloc[rows], np.array(list(LEVELS.values()))
+    quantiles, _ = forecaster.forecast(runners, so_far, levels, np.full(len(rows), np.nan), False)
     return pd.DataFrame(
         {
             "runner": np.array(list(_FAN_RUNNERS))[runner],
@@ -128,9 +133,11 @@ def seconds_of(name: str, time: Time) -> float:
     return seconds
 
 
-def forecaster_of(fit: xr.DataTree) -> ModuleType:
-    require_model(fit, tuple(_FORECASTERS), "predict")
-    return import_module(f"{__package__}.{_FORECASTERS[fit.attrs['model']]}")
+def forecaster_of(fit: xr.DataTree) -> Forecaster:
+    require_model(fit, models_with(lambda family: family.forecaster), "predict")
+    forecaster = family_of(fit.attrs["model"]).forecaster
+    assert forecaster is not None
+    return forecaster(fit)
 
 
 def _level_columns(quantiles: np.ndarray, place: str) -> dict[str, np.ndarray]:
@@ -162,10 +169,12 @@ def _splits_so_far(results: Results, km: np.ndarray, at: str | None) -> tuple[np
         reach = checkpoint_km(at) or 0.0
         if not km[0] <= reach < km[-1]:
             raise InputError(
-                f"--at takes a checkpoint, not {at!r}: the fit has {', '.join(mat_names(km[:-1]))}"
+                f"{option('at')} takes a checkpoint, not {at!r}: the fit has {', '.join(mat_names(km[:-1]))}"
             )
     if results.splits.columns.empty:
-        raise InputError("no split times were found: name their columns, as in --column 10k=COLUMN")
+        raise InputError(
+            f"no split times were found: name their columns, as in {option('columns', {'10k': 'COLUMN'})}"
+        )
     passed = results.checkpoints_km <= reach
     results = replace(
         results, splits=results.splits.loc[:, passed], checkpoints_km=results.checkpoints_km[passed]

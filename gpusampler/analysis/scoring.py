@@ -1,22 +1,15 @@
 """`score`: how well a fit predicts rows that it has not seen."""
 
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
 
 from gpusampler.core.errors import InputError
+from gpusampler.core.spelling import option
 from gpusampler.data.results import Source
-from gpusampler.models.catalog import FINISH_MODELS
+from gpusampler.families.registry import family_of, models_with
 from gpusampler.trace.reading import Fit, is_converged, mark_convergence, open_fit, require_model, settings_of
-
-# Each module has `log_densities(fit, sources, columns)`, giving every row's `log_density` and `skipped`.
-_SCORERS = dict.fromkeys(FINISH_MODELS, "finish.scores") | {
-    "pacing": "prediction_scores",
-    "forecast": "prediction_scores",
-    "places": "places_scores",
-}
 
 
 def score(
@@ -28,11 +21,14 @@ def score(
     `standard_error`, the `rows` read, those `scored`, those `skipped` by reason, and the mean `by_race`.
     """
     fit = open_fit(fit)
-    require_model(fit, tuple(_SCORERS), "score")
+    require_model(fit, models_with(lambda family: family.log_densities), "score")
     if sources is None and not settings_of(fit).holdout:
-        raise InputError("this fit held nothing out: give a file to score, or fit with --holdout 0.2")
-    scorer = import_module(f"gpusampler.analysis.{_SCORERS[fit.attrs['model']]}")
-    rows = scorer.log_densities(fit, sources, columns or {})
+        raise InputError(
+            f"this fit held nothing out: give a file to score, or fit with {option('holdout', 0.2)}"
+        )
+    log_densities = family_of(fit.attrs["model"]).log_densities
+    assert log_densities is not None
+    rows = log_densities(fit, sources, columns or {})
     scored = rows[rows["log_density"].notna()]
     skipped = {
         str(reason): int(count)

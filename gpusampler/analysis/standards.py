@@ -7,15 +7,23 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from gpusampler.analysis.finish.bands import Group, choose_bands, each_sex, group_labels, groups
-from gpusampler.analysis.finish.conditions import Conditions, to_score
-from gpusampler.analysis.finish.entrants import sex_label
-from gpusampler.analysis.finish.lattice import spanning
-from gpusampler.analysis.finish.posterior import Kinds, Posterior, Races, interval, opened, position
-from gpusampler.analysis.finish.published import read_standard
+from gpusampler.analysis.published import read_standard
 from gpusampler.core.errors import InputError
+from gpusampler.core.spelling import option
 from gpusampler.data.output import format_time, format_times
 from gpusampler.data.results import Source
+from gpusampler.families.finish.predictions.bands import Group, choose_bands, each_sex, group_labels, groups
+from gpusampler.families.finish.predictions.conditions import Conditions, to_score
+from gpusampler.families.finish.predictions.entrants import sex_label
+from gpusampler.families.finish.predictions.lattice import spanning
+from gpusampler.families.finish.predictions.posterior import (
+    Kinds,
+    Posterior,
+    Races,
+    interval,
+    opened,
+    position,
+)
 from gpusampler.trace.reading import Fit, mark_convergence
 
 USUAL_TOP = 0.1
@@ -50,11 +58,14 @@ def standards(
     conditions, field = Conditions(posterior, races), posterior.race_sizes[races.indices].mean()
     share = _wanted_share(top, field_size, applicants, field)
     if round_to is not None and not (round_to >= 1 and round_to % 1 == 0):
-        raise InputError(f"--round takes whole seconds, 1 or more, not {round_to}")
+        raise InputError(f"{option('round_to')} takes whole seconds, 1 or more, not {round_to}")
     typical_s, exact = posterior.typical_s(races), {}
     if standard is None:
         if (age_grade, edition) != (None, None):
-            raise InputError("--age-grade and --edition need a table of age factors, given with --standard")
+            raise InputError(
+                f"{option('age_grade')} and {option('edition')} need a table of age factors, given with "
+                f"{option('standard')}"
+            )
         listed = list(
             groups(posterior, races, each_sex(posterior, choose_bands(posterior, bands, USUAL_BANDS)))
         )
@@ -65,7 +76,7 @@ def standards(
         posterior.notes.append(f"Times that admit the top {100 * (share or USUAL_TOP):.4g}% of each group.")
     else:
         if bands is not None:
-            raise InputError("a standard has its own bands: leave out --bands")
+            raise InputError(f"a standard has its own bands: leave out {option('bands')}")
         given = read_standard(standard, edition=edition, typical_s=typical_s)
         listed, seconds = _fitted_rows(posterior, races, given)
         labels = group_labels(posterior, listed)
@@ -101,15 +112,16 @@ def _wanted_share(
     top: float | str | None, field_size: int | None, applicants: int | None, field: float
 ) -> float | None:
     if top is not None and field_size is not None:
-        raise InputError("give --top or --field-size, not both")
+        raise InputError(f"give {option('top')} or {option('field_size')}, not both")
     if applicants is not None and applicants < 1:
-        raise InputError(f"--applicants must be 1 or more, not {applicants}")
+        raise InputError(f"{option('applicants')} must be 1 or more, not {applicants}")
     if field_size is not None:
         share = field_size / (applicants or field)
         if not _LEAST_SHARE <= share <= 1 - _LEAST_SHARE:
             raise InputError(
-                f"--field-size must be above 0 and below the {applicants or field:,.0f} applicants, "
-                f"not {field_size:,}; --applicants sets their number"
+                f"{option('field_size')} must be above 0 and below the {applicants or field:,.0f} "
+                "applicants, "
+                f"not {field_size:,}; {option('applicants')} sets their number"
             )
         return share
     if top is None:
@@ -120,7 +132,7 @@ def _wanted_share(
     except ValueError:
         share = np.nan
     if not _LEAST_SHARE <= share <= 1 - _LEAST_SHARE:
-        raise InputError(f"--top takes a share between 0 and 1, such as 0.1 or 10%, not {top}")
+        raise InputError(f"{option('top')} takes a share between 0 and 1, such as 0.1 or 10%, not {top}")
     return share
 
 
@@ -183,9 +195,14 @@ def _levelled(
     """A standard's times at the level asked for. Bare factors compare no sexes, so each is scaled apart."""
     if age_grade is not None:
         if kind != "age standards":
-            raise InputError("--age-grade needs a table with factor and open_standard_s or standard_s")
+            raise InputError(
+                f"{option('age_grade')} needs a table with factor and open_standard_s or standard_s"
+            )
         if share is not None or not 1 < age_grade <= 100:
-            raise InputError("--age-grade takes a percentage such as 70, in place of --top or --field-size")
+            raise InputError(
+                f"{option('age_grade')} takes a percentage such as 70, in place of {option('top')} or "
+                f"{option('field_size')}"
+            )
         return seconds * 100 / age_grade
     if share is None and kind == "times":
         return seconds

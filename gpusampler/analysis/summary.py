@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.backends.cpu.threads import available_threads
+from gpusampler.core.protocols import Role, Variable
 from gpusampler.core.settings import Settings
-from gpusampler.sampling.convergence import (
+from gpusampler.mcmc.convergence import (
     MAX_DISAGREEMENT,
     MAX_R_HAT,
     MIN_ESS,
     disagreement,
     superchain_size,
 )
-from gpusampler.sampling.interface import Role, Variable
-from gpusampler.sampling.quantities import Stored, entry_count, entry_figures, entry_name
+from gpusampler.mcmc.quantities import Stored, entry_count, entry_figures, entry_name
 from gpusampler.trace.file import open_trace, refusing_damage
 from gpusampler.trace.records import attributes
 

@@ -8,12 +8,11 @@ best one's, so that clusters too unlikely to change a float32 sum are skipped fo
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpusampler.sampling.interface import Backend, Tick
+from gpusampler.core.protocols import Iteration
 
 TILE = 32
 _DEALT = 16
@@ -54,17 +53,13 @@ class DirichletKernels(Protocol):
         terms: Sequence[Terms],
         labels: Sequence[np.ndarray],
         free: Sequence[int],
-        tick: Tick,
+        iteration: Iteration,
         number: int,
     ) -> list[Assignment]:
         """Reassign each chain's runners, who move only between clusters below `free`.
 
-        A runner's uniform is that of (tick.seed, its place in the tiles, number, chain, stream 0).
+        A runner's uniform is that of (iteration.seed, its place in the tiles, number, chain, stream 0).
         """
-
-
-def dirichlet_kernels(backend: Backend, tiles: Tiles) -> DirichletKernels:
-    return import_module(f"gpusampler.backends.{backend.name}.dirichlet").Kernels(backend, tiles)
 
 
 def lay_out(features: np.ndarray, mats: np.ndarray, groups: np.ndarray) -> Tiles:

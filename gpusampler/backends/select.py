@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gpusampler.core.errors import InputError
-from gpusampler.sampling.interface import Backend
+from gpusampler.core.protocols import Backend
 
 DEVICES = ("auto", "cpu", "cuda")
 

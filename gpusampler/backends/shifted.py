@@ -11,15 +11,15 @@ batch's chains on the first axis.
 
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpusampler.sampling.interface import Backend, Tick
+from gpusampler.core.protocols import Iteration
 
 WARP_TERMS = 3  # a warp's coefficients are (shift, offset, slope, *bends)
 
+GRID_BLOCK = 16  # a grid is a whole number of vectors long
 GRID_WINDOW = 64  # a cluster reaches this many grid points, which include the 24 on each side of its mean
 GRID_NODES = np.arange(-2, 4)  # a value is spread over these neighbours of the point below it
 # INTERPOLATION[node] @ (1, t, ..., t⁵) is the node's Lagrange weight, t being the fraction past that point.
@@ -50,7 +50,7 @@ class Field:
         return len(self.values) if self.weights is None else round(self.weights.sum(dtype=float))
 
 
-class Mixture(NamedTuple):
+class ShiftedMixture(NamedTuple):
     log_weights: np.ndarray  # (chains, sets of weights, slots); -inf in unused slots
     means: np.ndarray  # (chains, sets of means, slots)
     sigma: np.ndarray  # (chains,)
@@ -65,7 +65,7 @@ class Tallies(NamedTuple):
     squares: np.ndarray  # (chains,): the sum of their squares
 
 
-class Likelihood(NamedTuple):
+class LogLikelihood(NamedTuple):
     """With the assignments summed out."""
 
     value: np.ndarray  # (chains,): Σ log p(x)
@@ -106,20 +106,22 @@ class Dynamics(NamedTuple):
     alpha_power: np.ndarray  # (chains,)
     grid_origin: np.ndarray  # (chains,): point i lies at origin + i · spacing
     grid_spacing: float
-    grid_points: int  # a multiple of 16 and at least GRID_WINDOW; all warped values lie 3 points inside
+    grid_points: (
+        int  # a multiple of GRID_BLOCK and at least GRID_WINDOW; all warped values lie 3 points inside
+    )
 
 
 class ShiftedKernels(Protocol):
     """`warp` is (chains, warps, coefficients). Non-finite parameters give non-finite results, not faults."""
 
-    def sweep(self, warp: np.ndarray, mixture: Mixture, tick: Tick) -> Tallies:
-        """Assign every runner, with the uniform of (tick.seed, runner, tick.iteration, chain, stream 0).
+    def sweep(self, warp: np.ndarray, mixture: ShiftedMixture, iteration: Iteration) -> Tallies:
+        """Assign every runner, with the uniform of (seed, runner, iteration, chain, stream 0).
 
         Chances accumulate from the last slot to the first, so that the tiny weights of new atoms, which
         come last, survive float32. The field must have no weights.
         """
 
-    def likelihood(self, warp: np.ndarray, mixture: Mixture, *, gradient: bool) -> Likelihood: ...
+    def likelihood(self, warp: np.ndarray, mixture: ShiftedMixture, *, gradient: bool) -> LogLikelihood: ...
 
     def trajectory(
         self, warp: np.ndarray, position: Phase, momentum: Phase, dynamics: Dynamics
@@ -129,10 +131,6 @@ class ShiftedKernels(Protocol):
         H has three parts with exact flows: the kinetic energy of the locations (glide), that of all else
         (drift), and the potential (kick). A step is drift(ε/2) glide(ε/2) kick(ε) glide(ε/2) drift(ε/2).
         """
-
-
-def shifted_kernels(backend: Backend, field: Field) -> ShiftedKernels:
-    return import_module(f"gpusampler.backends.{backend.name}.shifted").Kernels(backend, field)
 
 
 def split_cells(field: Field, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -24,8 +24,8 @@ def batch(
     """Run many fits on Dask. Run again, it skips finished fits and resumes the others."""
     from gpusampler.data.output import check_output, write_table
     from gpusampler.data.sources import expand_sources
-    from gpusampler.jobs.batch import batch
-    from gpusampler.jobs.plan import read_jobs
+    from gpusampler.run.jobs.batch import batch
+    from gpusampler.run.jobs.plan import read_jobs
 
     inputs = expand_sources(jobs)
     for file in {file for job in read_jobs(jobs) for file in job.files}:

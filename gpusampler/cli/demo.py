@@ -18,7 +18,7 @@ def demo(
     device: Device = "auto",
 ) -> None:
     """Simulate a marathon, fit it and write a report."""
-    from gpusampler.demonstration import companions, demo
+    from gpusampler.run.demo import companions, demo
 
     fit = demo(output, device=device, progress=True)
     results, trace = companions(output)

@@ -12,9 +12,12 @@ from gpusampler.cli.app import UNFINISHED, FitFile, app, note
 from gpusampler.cli.reading import ColumnOption, parse_columns
 from gpusampler.core.errors import InputError
 from gpusampler.core.settings import Settings
-from gpusampler.models.catalog import PROVIDERS
 
 _MODEL, _RUN = "Model", "Running"
+_MODELS_HELP = (
+    "For finishing times: fair, addp, h-addp, interaction, cluster-shifts or gaussian-hdp. "
+    "For splits: pacing or forecast. For GPS traces: places."
+)
 
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where kernels run.", rich_help_panel=_RUN)]
 Draws = Annotated[int | None, Option(help="Make exactly this many draws a chain.", rich_help_panel=_RUN)]
@@ -40,7 +43,7 @@ def fit(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Results or GPS files, or patterns.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FIT.h5", help="The trace to write.")],
     column: ColumnOption = None,
-    model: Annotated[str, _of_model(f"One of {', '.join(PROVIDERS)}.", "NAME")] = Settings.model,
+    model: Annotated[str, _of_model(_MODELS_HELP, "NAME")] = Settings.model,
     prior: Annotated[list[str] | None, _of_model("Set a prior. Repeatable.", "NAME=VALUE")] = None,
     weights: Annotated[
         str | None, _of_model("One set of cluster weights, or one a race.", "one|race")
@@ -69,9 +72,9 @@ def fit(
     priors = _parse_pairs("--prior", prior or [])
     options = _parse_pairs("--option", [*(option or ()), *([f"weights={weights}"] if weights else ())])
 
-    from gpusampler.fitting import fitted, resources
-    from gpusampler.sampling.display import Display
-    from gpusampler.sampling.request import Request
+    from gpusampler.run.display import Display
+    from gpusampler.run.fitting import fitted, resources
+    from gpusampler.run.request import Request
 
     request = Request(
         model=model,
@@ -108,8 +111,8 @@ def resume(
     scheduler: Scheduler = None,
 ) -> None:
     """Continue a run to its target, or extend it."""
-    from gpusampler.fitting import resources, resume_trace
-    from gpusampler.sampling.display import Display
+    from gpusampler.run.display import Display
+    from gpusampler.run.fitting import resources, resume_trace
 
     with resources(device, threads, max_time, scheduler, Display()) as (backend, controls):
         progress = resume_trace(fit, draws, until_converged, backend, controls)

@@ -44,7 +44,7 @@ def table(
     output: CsvOutput = None,
 ) -> None:
     """Give the minutes that each sex and age trails men of 28, or another of a fit's results."""
-    from gpusampler.analysis.age_table import table
+    from gpusampler.analysis.tables.table import table
     from gpusampler.data.output import check_output
 
     check_output(output)

@@ -11,6 +11,10 @@ class SamplingError(RuntimeError):
     """A run that cannot go on. Its committed draws are kept."""
 
 
+class UnconvergedWarning(UserWarning):
+    """A result was made from a fit that has not converged."""
+
+
 def note(message: object) -> None:
     """Print one line on standard error."""
     print(" ".join(str(message).splitlines()), file=sys.stderr, flush=True)

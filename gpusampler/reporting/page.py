@@ -15,15 +15,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from gpusampler.core.errors import UnconvergedWarning
 from gpusampler.data.output import check_output, write_bytes
-from gpusampler.models.catalog import PROVIDERS
+from gpusampler.families.finish.family import FINISH
+from gpusampler.families.places.family import PLACES
+from gpusampler.families.registry import family_of, file_models
 from gpusampler.reporting.content import Story
 from gpusampler.reporting.findings.chains import ChainFindings
 from gpusampler.reporting.findings.finish import FinishFindings
 from gpusampler.reporting.findings.places import PlaceFindings
 from gpusampler.reporting.findings.splits import SplitFindings
 from gpusampler.reporting.sections import diagnostics, finish, places, splits
-from gpusampler.trace.reading import Fit, UnconvergedWarning, caveat, open_fit, require_model
+from gpusampler.trace.reading import Fit, caveat, open_fit, require_model
 
 _SVG_SETTINGS = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
@@ -49,7 +52,7 @@ def report(
     """
     check_output(output)
     tree = open_fit(fit)
-    require_model(tree, tuple(PROVIDERS), "report")
+    require_model(tree, file_models(), "report")
     with _own_settings():
         chains, has_draws = ChainFindings(tree), tree["posterior"].sizes["draw"] > 0
         story = _story(tree, race) if has_draws else _NO_DRAWS
@@ -74,12 +77,14 @@ def report(
 
 
 def _story(fit: xr.DataTree, race: str | None) -> Story:
-    family = PROVIDERS[fit.attrs["model"]]
-    if family == "finish":
+    family = family_of(fit.attrs["model"])
+    if family is FINISH:
         return finish.story(FinishFindings(fit, race))
-    if family == "places":
+    if family is PLACES:
         return places.story(PlaceFindings(fit, race))
-    return splits.story(SplitFindings(fit, race))
+    if family.forecaster:
+        return splits.story(SplitFindings(fit, race))
+    return Story("Report", f"A fit of {fit.attrs['model']}", "This model's page shows its diagnostics alone.")
 
 
 @contextmanager

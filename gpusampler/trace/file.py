@@ -12,9 +12,8 @@ import h5py
 import numpy as np
 
 from gpusampler.core.errors import InputError
+from gpusampler.core.protocols import Arrays, Role, Variable
 from gpusampler.core.settings import Settings
-from gpusampler.data.sources import HDF5_SIGNATURE
-from gpusampler.sampling.interface import Arrays, Role, Variable
 from gpusampler.trace import layout
 from gpusampler.trace.records import FORMAT_VERSION, Header, Progress, decode_states
 
@@ -79,7 +78,7 @@ def open_trace(path: str | PathLike[str]) -> Iterator[Trace]:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     with stream:
-        if stream.read(len(HDF5_SIGNATURE)) != HDF5_SIGNATURE:
+        if stream.read(len(layout.SIGNATURE)) != layout.SIGNATURE:
             raise InputError(f"{path} is not a trace: `gpusampler fit` makes one")
         with refusing_damage(path):
             file = h5py.File(stream, "r")

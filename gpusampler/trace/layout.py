@@ -10,9 +10,10 @@ from typing import Any
 import h5py
 import numpy as np
 
-from gpusampler.sampling.interface import Arrays, Role, Variable
+from gpusampler.core.protocols import Arrays, Role, Variable
 from gpusampler.trace.records import Header, Progress, attributes
 
+SIGNATURE = b"\x89HDF\r\n\x1a\n"
 INPUTS = "constant_data"
 CHECKPOINT = "checkpoint"
 DRAW_GROUPS = ("posterior", "sample_stats", "snapshots")

@@ -1,36 +1,35 @@
-"""A fit as an xarray DataTree, and what analyses take from it."""
+"""A fit as an xarray DataTree, and what analyses take from it. xarray loads on first use."""
 
 import json
 import math
 import warnings
 from os import PathLike
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, Union
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from gpusampler.core.errors import InputError
+from gpusampler.core.errors import InputError, UnconvergedWarning
+from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
-from gpusampler.models.catalog import provider
-from gpusampler.sampling.interface import Arrays
 from gpusampler.trace import layout
 from gpusampler.trace.file import Trace, open_trace, refusing_damage
 from gpusampler.trace.records import attributes
 
-Fit = str | PathLike[str] | xr.DataTree
+if TYPE_CHECKING:
+    import xarray as xr
+
+Fit = Union[str, PathLike[str], "xr.DataTree"]
 Table = TypeVar("Table", pd.DataFrame, pd.Series)
 
 
-class UnconvergedWarning(UserWarning):
-    """A result was made from a fit that has not converged."""
-
-
-def open_fit(fit: Fit, *, max_draws: int | None = None) -> xr.DataTree:
+def open_fit(fit: Fit, *, max_draws: int | None = None) -> "xr.DataTree":
     """The committed draws of a trace, in memory. The file may be in the middle of a run.
 
     `max_draws` thins each chain evenly to at most that many draws.
     """
+    import xarray as xr
+
     if isinstance(fit, xr.DataTree):
         if "gpusampler_format" not in fit.attrs:
             raise InputError("this DataTree is not a gpusampler fit")
@@ -43,7 +42,9 @@ def open_fit(fit: Fit, *, max_draws: int | None = None) -> xr.DataTree:
         return to_tree(trace, max_draws)
 
 
-def to_tree(trace: Trace, max_draws: int | None = None) -> xr.DataTree:
+def to_tree(trace: Trace, max_draws: int | None = None) -> "xr.DataTree":
+    import xarray as xr
+
     header, draws = trace.header, trace.progress.draws
     inputs = {name: (layout.input_dims(name, values), values) for name, values in trace.inputs().items()}
     groups = {"/": xr.Dataset(attrs=attributes(header, trace.progress)), layout.INPUTS: xr.Dataset(inputs)}
@@ -61,38 +62,34 @@ def to_tree(trace: Trace, max_draws: int | None = None) -> xr.DataTree:
     return xr.DataTree.from_dict(groups | {name: xr.Dataset(group) for name, group in arrays.items()})
 
 
-def settings_of(fit: xr.DataTree) -> Settings:
+def settings_of(fit: "xr.DataTree") -> Settings:
     return Settings(**json.loads(fit.attrs["settings"]))
 
 
-def inputs_of(fit: xr.DataTree) -> Arrays:
-    """The model's inputs, as its provider prepared them."""
+def inputs_of(fit: "xr.DataTree") -> Arrays:
+    """The model's inputs, as its family prepared them."""
     return {str(name): values.to_numpy() for name, values in fit["constant_data"].data_vars.items()}
 
 
-def account_of(fit: xr.DataTree) -> dict[str, Any]:
+def account_of(fit: "xr.DataTree") -> dict[str, Any]:
     """Rows read, used and skipped, and the reader's notes."""
     return json.loads(fit.attrs["reading"])
 
 
-def model_of(fit: xr.DataTree) -> Any:
-    """The model, rebuilt by its provider."""
-    settings = settings_of(fit)
-    return provider(settings.model).build(inputs_of(fit), settings)
-
-
-def is_converged(fit: xr.DataTree) -> bool:
+def is_converged(fit: "xr.DataTree") -> bool:
     return bool(fit.attrs["converged"])
 
 
-def require_model(fit: xr.DataTree, models: tuple[str, ...], purpose: str) -> None:
+def require_model(fit: "xr.DataTree", models: tuple[str, ...], purpose: str) -> None:
     """Refuse a fit that `purpose`, such as "grade", cannot use."""
     if fit.attrs["model"] not in models:
         raise InputError(f"{purpose} needs a fit of {' or '.join(models)}, and this is {fit.attrs['model']}")
 
 
-def sample_draws(fit: xr.DataTree, count: int | None = None, group: str = "posterior") -> xr.Dataset:
+def sample_draws(fit: "xr.DataTree", count: int | None = None, group: str = "posterior") -> "xr.Dataset":
     """At most `count` draws, spread evenly over the chains, along a leading dimension "sample"."""
+    import xarray as xr
+
     posterior = fit[group].to_dataset()
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     if draws == 0:
@@ -103,14 +100,14 @@ def sample_draws(fit: xr.DataTree, count: int | None = None, group: str = "poste
     return posterior.isel(chain=xr.Variable("sample", chain), draw=xr.Variable("sample", draw))
 
 
-def caveat(fit: xr.DataTree) -> str | None:
+def caveat(fit: "xr.DataTree") -> str | None:
     """The sentence that goes with all that is made from an unconverged fit."""
     if is_converged(fit):
         return None
     return "The fit has not converged, so these results may be wrong. Continue it with `gpusampler resume`."
 
 
-def mark_convergence(table: Table, fit: xr.DataTree) -> Table:
+def mark_convergence(table: Table, fit: "xr.DataTree") -> Table:
     """Set `attrs["converged"]`. If it is false, also warn and add the column `fit_converged`."""
     if message := caveat(fit):
         warnings.warn(message, UnconvergedWarning, stacklevel=3)

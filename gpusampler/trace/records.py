@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from gpusampler.core.protocols import Arrays, Variable
 from gpusampler.core.settings import Settings
-from gpusampler.sampling.interface import Arrays, Variable
 
 FORMAT_VERSION = 1
 

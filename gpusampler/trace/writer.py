@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from gpusampler.core.errors import SamplingError
-from gpusampler.sampling.interface import Arrays
+from gpusampler.core.protocols import Arrays
 from gpusampler.trace import layout
 from gpusampler.trace.file import Trace
 from gpusampler.trace.layout import Capacity

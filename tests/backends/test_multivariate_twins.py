@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from gpusampler.backends.cpu.multivariate import CpuSweep, Points, diagonal_columns
+from gpusampler.backends.cpu.multivariate import CpuMultivariate
 from gpusampler.backends.cuda import multivariate
-from gpusampler.sampling.mixture.likelihood import SweepInput
+from gpusampler.backends.multivariate import Points, diagonal_columns
+from gpusampler.backends.sweeps import SweepInput
 
 
 @pytest.mark.parametrize("dimensions", [1, 2, 40])
@@ -22,7 +23,8 @@ def test_any_dimension_and_several_parts_agree_with_the_cpu(cuda_backend, dimens
         log_weights = np.log(rng.dirichlet(np.ones(clusters), 2))
         chains.append(SweepInput(shared, parameters, log_weights, np.zeros(count, np.int32), clusters))
     outputs = (
-        sweep(chains, 5, 1, 3) for sweep in (multivariate.CudaSweep(points, cuda_backend), CpuSweep(points))
+        kernels.sweep(chains, 5, 1, 3)
+        for kernels in (multivariate.CudaMultivariate(cuda_backend, points), CpuMultivariate(points))
     )
     for own, twin in zip(*outputs, strict=True):
         np.testing.assert_array_equal(own.labels, twin.labels)

@@ -2,20 +2,21 @@
 
 import numpy as np
 import pytest
-from shifted_cases import LAYOUTS, TICK, Layout, make_field, make_parameters, make_trajectory
+from shifted_cases import ITERATION, LAYOUTS, Layout, make_field, make_parameters, make_trajectory
 
 from gpusampler.backends.cuda import shifted_trajectory
+from gpusampler.backends.kernels import kernels_on
 from gpusampler.backends.select import CpuBackend
-from gpusampler.backends.shifted import Phase, shifted_kernels
+from gpusampler.backends.shifted import Phase
 
 
 def twins(backend, field):
-    return shifted_kernels(backend, field), shifted_kernels(CpuBackend(), field)
+    return kernels_on(backend).shifted(field), kernels_on(CpuBackend()).shifted(field)
 
 
 def check_sweep(backend, field, slots=41):
     warp, mixture = make_parameters(field, slots)
-    got, expected = (kernels.sweep(warp, mixture, TICK) for kernels in twins(backend, field))
+    got, expected = (kernels.sweep(warp, mixture, ITERATION) for kernels in twins(backend, field))
     np.testing.assert_array_equal(got.counts, expected.counts)
     np.testing.assert_array_equal(got.sizes, expected.sizes)
     np.testing.assert_allclose(got.residuals, expected.residuals, rtol=1e-5, atol=1e-4)
@@ -86,23 +87,23 @@ def test_a_wild_value_costs_its_neighbours_no_precision(cuda_backend):
 @pytest.mark.parametrize("part", ["warp", "log_weights", "sigma"])
 def test_non_finite_parameters_spoil_only_their_own_chain(cuda_backend, part, bad):
     field = make_field(Layout(), sizes=(150, 1, 20))
-    kernels, (warp, mixture) = shifted_kernels(cuda_backend, field), make_parameters(field)
+    kernels, (warp, mixture) = kernels_on(cuda_backend).shifted(field), make_parameters(field)
     clean = kernels.likelihood(warp, mixture, gradient=False).value
     (warp if part == "warp" else getattr(mixture, part))[:1].flat[0] = bad
     with np.errstate(all="ignore"):
         value = kernels.likelihood(warp, mixture, gradient=False).value
     assert not np.isfinite(value[0])
     assert value[1] == clean[1]
-    assert np.isfinite(kernels.sweep(warp, mixture, TICK).squares).tolist() == [False, True]
+    assert np.isfinite(kernels.sweep(warp, mixture, ITERATION).squares).tolist() == [False, True]
 
 
 def test_results_repeat_bit_for_bit(cuda_backend):
     """The emulator reverses the order of threads at every other launch."""
     field = make_field(LAYOUTS["a few races"])
-    kernels, (warp, mixture) = shifted_kernels(cuda_backend, field), make_parameters(field)
+    kernels, (warp, mixture) = kernels_on(cuda_backend).shifted(field), make_parameters(field)
     first, second = (
         [
-            kernels.sweep(warp, mixture, TICK),
+            kernels.sweep(warp, mixture, ITERATION),
             kernels.likelihood(warp, mixture, gradient=False),
             kernels.trajectory(warp, *make_trajectory(field)),
         ]
@@ -130,6 +131,6 @@ def test_a_diverging_trajectory_stays_in_bounds(race_checked):
     warp = make_parameters(field)[0]
     warp[0, :2, 0] = np.nan, 1e9
     dynamics = dynamics._replace(atoms=np.array([35, 0]))
-    end, _ = shifted_kernels(race_checked, field).trajectory(warp, position, momentum, dynamics)
+    end, _ = kernels_on(race_checked).shifted(field).trajectory(warp, position, momentum, dynamics)
     assert not np.isfinite(end.location[0]).all()
     np.testing.assert_array_equal(end.location[1], position.location[1])

@@ -5,11 +5,11 @@ import pytest
 
 import gpusampler
 from gpusampler.backends.cuda import device, shifted
+from gpusampler.backends.kernels import kernels_on
 from gpusampler.backends.select import CpuBackend
-from gpusampler.backends.shifted import shifted_kernels
 from gpusampler.core.errors import SamplingError
 from gpusampler.data.simulate import simulate_results
-from gpusampler.models.catalog import FINISH_MODELS
+from gpusampler.families.finish.forms import FINISH_MODELS
 
 
 @pytest.fixture(autouse=True)
@@ -27,12 +27,12 @@ def fit(results, output=None, **options):
     return gpusampler.fit(results, output, **{"chains": 2, "chains_per_launch": 2, "warmup": 8} | options)
 
 
-class Shadowed(shifted.Kernels):
+class Shadowed(shifted.CudaShifted):
     """Checks each call against the CPU. Whole chains would drift apart, as trajectories magnify rounding."""
 
     def __init__(self, backend, field):
         super().__init__(backend, field)
-        self.twin = shifted_kernels(CpuBackend(), field)
+        self.twin = kernels_on(CpuBackend()).shifted(field)
 
     def sweep(self, *arguments):
         own, twin = super().sweep(*arguments), self.twin.sweep(*arguments)

@@ -14,7 +14,8 @@ import xarray as xr
 from runs import draws_of
 
 import gpusampler
-from gpusampler.sampling import loop, quantities
+from gpusampler.mcmc import quantities
+from gpusampler.run import loop
 from gpusampler.trace import reading, storage, writer
 
 

@@ -13,9 +13,9 @@ from runs import assert_begins, assert_same_draws, command, draws_of, progress_o
 
 import gpusampler
 from gpusampler.core.errors import SamplingError
-from gpusampler.fitting import resources, resume_trace
-from gpusampler.sampling import loop
-from gpusampler.sampling.run import Observer
+from gpusampler.run import loop
+from gpusampler.run.fitting import resources, resume_trace
+from gpusampler.run.supervision import Observer
 from gpusampler.trace import writer
 from gpusampler.trace.storage import Disk, DiskStream
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from gpusampler.core.protocols import Role, Variable
 from gpusampler.core.settings import Settings
-from gpusampler.sampling.batches import batches_of
-from gpusampler.sampling.interface import Role, Variable
+from gpusampler.run.batches import batches_of
 from gpusampler.trace import writer
 from gpusampler.trace.file import open_trace
 from gpusampler.trace.records import Header, Progress

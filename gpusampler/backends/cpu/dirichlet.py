@@ -24,7 +24,7 @@ from gpusampler.backends.cpu.simd import (
 )
 from gpusampler.backends.cpu.threads import run_split
 from gpusampler.backends.dirichlet import FIXED_POINT, NEGLIGIBLE_BITS, TILE, Assignment, Terms, Tiles
-from gpusampler.sampling.interface import Backend, Tick
+from gpusampler.core.protocols import Iteration
 
 _NEVER = -1e32  # the score of padding
 
@@ -33,8 +33,8 @@ Layout = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # th
 Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]  # bounds, the clusters kept, and their scores
 
 
-class Kernels:
-    def __init__(self, backend: Backend, tiles: Tiles) -> None:
+class CpuDirichlet:
+    def __init__(self, tiles: Tiles) -> None:
         self._layout = tuple(vars(tiles).values())
         self._places = np.argsort(tiles.runners, axis=None)[np.count_nonzero(tiles.runners < 0) :]
 
@@ -43,10 +43,10 @@ class Kernels:
         terms: Sequence[Terms],
         labels: Sequence[np.ndarray],
         free: Sequence[int],
-        tick: Tick,
+        iteration: Iteration,
         number: int,
     ) -> list[Assignment]:
-        keys = [(np.uint64(tick.seed), number, chain) for chain in tick.chains]
+        keys = [(np.uint64(iteration.seed), number, chain) for chain in iteration.chains]
         return [self._sweep(*chain) for chain in zip(terms, labels, free, keys, strict=True)]
 
     def _sweep(self, terms: Terms, labels: np.ndarray, free: int, key: tuple[object, ...]) -> Assignment:

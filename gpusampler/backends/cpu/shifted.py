@@ -9,15 +9,15 @@ from gpusampler.backends.cpu import shifted_runners as runners
 from gpusampler.backends.cpu.shifted_trajectory import trajectory
 from gpusampler.backends.cpu.simd import LANES
 from gpusampler.backends.cpu.threads import run_split
-from gpusampler.backends.shifted import Dynamics, Field, Likelihood, Mixture, Phase, Tallies
-from gpusampler.sampling.interface import Backend, Tick
+from gpusampler.backends.shifted import Dynamics, Field, LogLikelihood, Phase, ShiftedMixture, Tallies
+from gpusampler.core.protocols import Iteration
 
 CHUNK = 2048  # runners whose sums stay in float32
 SHARE = 16_384  # the least work worth handing to a thread, in runners
 
 
-class Kernels:
-    def __init__(self, backend: Backend, field: Field) -> None:
+class CpuShifted:
+    def __init__(self, field: Field) -> None:
         self.field = field
         self.runners = field.runners
         weights = np.zeros(0, np.float32) if field.weights is None else np.pad(field.weights, (0, LANES))
@@ -31,7 +31,7 @@ class Kernels:
         self.shares = np.append(np.unique(starts[:-1] // SHARE, return_index=True)[1], len(cell))
         self.means_start = np.searchsorted(field.row_means, np.arange(len(field.mean_basis) + 1))
 
-    def sweep(self, warp: np.ndarray, mixture: Mixture, tick: Tick) -> Tallies:
+    def sweep(self, warp: np.ndarray, mixture: ShiftedMixture, iteration: Iteration) -> Tallies:
         chains, groups, slots = mixture.log_weights.shape
         padded, bits = _whole_vectors(slots), np.log2(self.runners) + shifted.SWEEP_MARGIN_BITS
         out, squares = np.empty((len(self.chunks), 2, padded), np.float32), np.empty(len(self.chunks))
@@ -41,7 +41,7 @@ class Kernels:
         square_sums = np.empty(chains)
         parameters, scale = self._parameters(warp, mixture)
         for chain in range(chains):
-            key = np.array([tick.seed, tick.iteration, tick.chains[chain]], np.uint64)
+            key = np.array([iteration.seed, iteration.number, iteration.chains[chain]], np.uint64)
             self._run(runners.sweep, (*parameters[chain], bits, key), out, squares)
             runners.add_rows(out.reshape(len(out), -1), self.weights, by_group[chain])
             runners.add_rows(out.reshape(len(out), -1), self.tallies, by_tally[chain])
@@ -49,7 +49,7 @@ class Kernels:
         residuals = by_tally[..., padded : padded + slots] / scale[:, None, None]
         return Tallies(by_group[..., :slots], by_tally[..., :slots], residuals, square_sums / scale**2)
 
-    def likelihood(self, warp: np.ndarray, mixture: Mixture, *, gradient: bool) -> Likelihood:
+    def likelihood(self, warp: np.ndarray, mixture: ShiftedMixture, *, gradient: bool) -> LogLikelihood:
         out = np.empty((len(self.chunks), 1 + warp.shape[2] * gradient))
         sums = np.zeros((*warp.shape[:2], out.shape[1]))
         parameters, scale = self._parameters(warp, mixture)
@@ -57,7 +57,7 @@ class Kernels:
             self._run(runners.likelihood, own, out)
             runners.add_rows(out, self.warps, sums[chain])
         constant = self.runners * np.log(scale / np.sqrt(np.pi * runners.LOG2_E))
-        return Likelihood(sums[..., 0].sum(axis=1) / runners.LOG2_E + constant, sums[..., 1:])
+        return LogLikelihood(sums[..., 0].sum(axis=1) / runners.LOG2_E + constant, sums[..., 1:])
 
     def trajectory(
         self, warp: np.ndarray, position: Phase, momentum: Phase, dynamics: Dynamics
@@ -95,7 +95,7 @@ class Kernels:
         )
         return runners.moments_to_nodes(moments)
 
-    def _parameters(self, warp: np.ndarray, mixture: Mixture) -> tuple[list[tuple], np.ndarray]:
+    def _parameters(self, warp: np.ndarray, mixture: ShiftedMixture) -> tuple[list[tuple], np.ndarray]:
         """Each chain's kernel arguments, in units where log2 density = log weight - distance²."""
         padded = _whole_vectors(mixture.means.shape[-1])
         scale = (np.sqrt(runners.LOG2_E / 2) / mixture.sigma).astype(np.float32).astype(float)

@@ -25,6 +25,7 @@ from numpy.typing import DTypeLike
 
 from gpusampler.backends.cuda.source import COMPILER_OPTIONS, Parameter, load_source, signatures
 from gpusampler.core.errors import SamplingError
+from gpusampler.core.spelling import option
 
 Shape = int | tuple[int, ...]
 Layout = tuple[Shape, DTypeLike]
@@ -82,7 +83,7 @@ class Kernel:
         if shared_bytes > self.max_shared_bytes:
             raise SamplingError(
                 f"{self.name} needs {shared_bytes:,} bytes of shared memory and this GPU has "
-                f"{self.max_shared_bytes:,}: use --device cpu"
+                f"{self.max_shared_bytes:,}: use {option('device', 'cpu')}"
             )
         converted = tuple(map(self._convert, self._parameters, arguments))
         grid = _as_tuple(grid)
@@ -161,7 +162,7 @@ class CudaBackend:
             # The pool, the runtime and the driver all use these words.
             advice = "use fewer chains, stop other jobs on it, or " * ("out of memory" in cause.lower())
             raise SamplingError(
-                f"the GPU, {self.description}, failed ({cause}): {advice}use --device cpu"
+                f"the GPU, {self.description}, failed ({cause}): {advice}use {option('device', 'cpu')}"
             ) from error
 
     def kernel(self, file: str, function: str, **defines: int) -> Kernel:

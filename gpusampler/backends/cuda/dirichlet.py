@@ -7,12 +7,12 @@ import numpy as np
 from gpusampler.backends.cuda.device import CudaBackend
 from gpusampler.backends.cuda.workspace import QUAD
 from gpusampler.backends.dirichlet import FIXED_POINT_BITS, NEGLIGIBLE_BITS, TILE, Assignment, Terms, Tiles
-from gpusampler.sampling.interface import Tick
+from gpusampler.core.protocols import Iteration
 
 TOGETHER, KEPT_BYTES = 4, 8  # as in the kernel
 
 
-class Kernels:
+class CudaDirichlet:
     def __init__(self, backend: CudaBackend, tiles: Tiles) -> None:
         self._backend = backend = backend.with_own_stream()
         self._layout = backend.upload(*vars(tiles).values())
@@ -29,7 +29,7 @@ class Kernels:
         terms: Sequence[Terms],
         labels: Sequence[np.ndarray],
         free: Sequence[int],
-        tick: Tick,
+        iteration: Iteration,
         number: int,
     ) -> list[Assignment]:
         tiles, dimensions, _ = self._layout[0].shape
@@ -49,7 +49,10 @@ class Kernels:
             ((edges[-1], dimensions), np.int64),
             ((len(terms), tiles), np.float64),
         )
-        key, shared_bytes = (tick.seed, number, tick.chains.start), KEPT_BYTES * (max(clusters) + TOGETHER)
+        key, shared_bytes = (
+            (iteration.seed, number, iteration.chains.start),
+            KEPT_BYTES * (max(clusters) + TOGETHER),
+        )
         arguments = *self._layout, len(labels[0]), *mixture, *key, moved, *totals
         self._assign((tiles, len(terms)), TILE, *arguments, shared_bytes=shared_bytes)
         new_labels, sizes, sums, log_totals = self._backend.download(moved, *totals)

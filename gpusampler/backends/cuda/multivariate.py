@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpusampler.backends.cpu.multivariate import Points, kernel_terms
 from gpusampler.backends.cuda.device import CudaBackend
 from gpusampler.backends.cuda.sum_rows import RowSums
 from gpusampler.backends.cuda.workspace import QUAD, WARP
-from gpusampler.sampling.mixture.likelihood import SweepInput, SweepOutput
+from gpusampler.backends.multivariate import Points, kernel_terms
+from gpusampler.backends.sweeps import SweepInput, SweepOutput
 
 SUMMING_THREADS, STATISTICS_A_BLOCK = 8 * WARP, 3 * WARP  # as in the kernel
 POINTS_A_PART, MOST_PARTS = 8192, 16
 
 
-class CudaSweep:
-    def __init__(self, points: Points, backend: CudaBackend) -> None:
+class CudaMultivariate:
+    def __init__(self, backend: CudaBackend, points: Points) -> None:
         self._backend = backend = backend.with_own_stream()
         self._values, self._latent, self._groups = backend.upload(points.values, points.latent, points.groups)
         count, dimensions = points.values.shape
@@ -30,7 +30,7 @@ class CudaSweep:
         )
         self._sum_parts = RowSums(backend, np.zeros(self._parts, int))
 
-    def __call__(
+    def sweep(
         self, chains: Sequence[SweepInput], seed: int, number: int, first_chain: int
     ) -> list[SweepOutput]:
         count, dimensions = self._values.shape

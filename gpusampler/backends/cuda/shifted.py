@@ -11,14 +11,14 @@ from gpusampler.backends.cuda.device import CudaBackend, DeviceArray
 from gpusampler.backends.cuda.shifted_trajectory import Trajectories
 from gpusampler.backends.cuda.sum_rows import RowSums
 from gpusampler.backends.cuda.workspace import FLOAT_BYTES, WARP, workspace_floats
-from gpusampler.backends.shifted import Dynamics, Field, Likelihood, Mixture, Phase, Tallies
-from gpusampler.sampling.interface import Tick
+from gpusampler.backends.shifted import Dynamics, Field, LogLikelihood, Phase, ShiftedMixture, Tallies
+from gpusampler.core.protocols import Iteration
 
 MOST_SHARED_BYTES = 32 * 1024  # any more would leave a multiprocessor too few warps
 LOG2_E = math.log2(math.e)
 
 
-class Kernels:
+class CudaShifted:
     def __init__(self, backend: CudaBackend, field: Field) -> None:
         self.field = field
         self._backend = backend = backend.with_own_stream()
@@ -37,10 +37,10 @@ class Kernels:
         self._by_warp, self._by_group = RowSums(backend, warps), RowSums(backend, field.row_weights[rows])
         self._by_tally = RowSums(backend, field.cell_tally[cell])
 
-    def sweep(self, warp: np.ndarray, mixture: Mixture, tick: Tick) -> Tallies:
+    def sweep(self, warp: np.ndarray, mixture: ShiftedMixture, iteration: Iteration) -> Tallies:
         chains, groups, slots = mixture.log_weights.shape
         *parameters, numbers = self._backend.upload(
-            *_parameters(warp, mixture), np.array(tick.chains, np.uint32)
+            *_parameters(warp, mixture), np.array(iteration.chains, np.uint32)
         )
         rows, by_group, by_tally = self._backend.empty(
             ((chains, len(self._chunks), 2 * slots + 1), np.float32),
@@ -49,13 +49,13 @@ class Kernels:
         )
         bits = math.log2(self.field.runners) + shifted.SWEEP_MARGIN_BITS
         floats = workspace_floats(2 * slots, slots, slots, slots, slots)
-        self._pass("sweep", parameters, bits, floats, rows, tick.seed, tick.iteration, numbers)
+        self._pass("sweep", parameters, bits, floats, rows, iteration.seed, iteration.number, numbers)
         self._by_group(rows, by_group)
         self._by_tally(rows, by_tally)
         counts, sums = self._backend.download(by_group, by_tally)
         return Tallies(counts, sums[..., :slots], sums[..., slots:-1], sums[..., -1].sum(axis=1))
 
-    def likelihood(self, warp: np.ndarray, mixture: Mixture, *, gradient: bool) -> Likelihood:
+    def likelihood(self, warp: np.ndarray, mixture: ShiftedMixture, *, gradient: bool) -> LogLikelihood:
         chains, warps, coefficients = warp.shape
         slots, columns = mixture.means.shape[-1], 1 + coefficients * gradient
         parameters = _parameters(warp, mixture)
@@ -69,7 +69,7 @@ class Kernels:
         self._by_warp(rows, by_warp)
         constant = self.field.runners * np.log(parameters[-1].astype(float) / math.sqrt(math.pi * LOG2_E))
         (sums,) = self._backend.download(by_warp)
-        return Likelihood(sums[..., 0].sum(axis=1) / LOG2_E + constant, sums[..., 1:])
+        return LogLikelihood(sums[..., 0].sum(axis=1) / LOG2_E + constant, sums[..., 1:])
 
     def trajectory(
         self, warp: np.ndarray, position: Phase, momentum: Phase, dynamics: Dynamics
@@ -110,7 +110,7 @@ class Kernels:
         )  # fmt: skip
 
 
-def _parameters(warp: np.ndarray, mixture: Mixture) -> list[np.ndarray]:
+def _parameters(warp: np.ndarray, mixture: ShiftedMixture) -> list[np.ndarray]:
     """The last is the scale at which log2 density = log weight - distance²."""
     log_weights, scale = np.maximum(mixture.log_weights, -1e30), math.sqrt(LOG2_E / 2) / mixture.sigma
     return [each.astype(np.float32) for each in (warp, log_weights, mixture.means, scale)]

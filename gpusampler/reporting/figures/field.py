@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from gpusampler.analysis.finish.bands import choose_bands
 from gpusampler.core.errors import InputError
+from gpusampler.families.finish.predictions.bands import choose_bands
 from gpusampler.reporting.figures.sexes import age_title, colour_of
 from gpusampler.reporting.figures.style import (
     FAINT,

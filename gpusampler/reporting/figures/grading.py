@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gpusampler.analysis.finish.fairness import TOPS
+from gpusampler.analysis.tables.fairness import TOPS
 from gpusampler.core.errors import InputError
 from gpusampler.reporting.figures.sexes import age_axis, age_title, by_sex, name_of, sex_keys
 from gpusampler.reporting.figures.style import (

@@ -8,8 +8,8 @@ import pandas as pd
 
 from gpusampler.analysis.summary import summary
 from gpusampler.core.errors import InputError
+from gpusampler.mcmc.quantities import entry_count, entry_name
 from gpusampler.reporting.findings.base import Findings
-from gpusampler.sampling.quantities import entry_count, entry_name
 
 _PLOTTED = 4
 

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpusampler.analysis.finish.age_effects import peak_ages, sex_gap, shifts
-from gpusampler.analysis.finish.bands import Bands, choose_bands
-from gpusampler.analysis.finish.clusters import cluster_curves, cluster_weights
-from gpusampler.analysis.finish.densities import densities
-from gpusampler.analysis.finish.fairness import fairness
-from gpusampler.analysis.finish.posterior import Posterior, Races
-from gpusampler.analysis.finish.published import published_names
+from gpusampler.analysis.published import published_names
 from gpusampler.analysis.standards import USUAL_TOP, standards
-from gpusampler.models.finish.clock import MARATHON_MEDIANS_H
+from gpusampler.analysis.tables.age_effects import peak_ages, sex_gap, shifts
+from gpusampler.analysis.tables.clusters import cluster_curves, cluster_weights
+from gpusampler.analysis.tables.densities import densities
+from gpusampler.analysis.tables.fairness import fairness
+from gpusampler.families.finish.predictions.bands import Bands, choose_bands
+from gpusampler.families.finish.predictions.posterior import Posterior, Races
+from gpusampler.families.finish.time_scale import MARATHON_MEDIANS_H
 from gpusampler.reporting.findings.base import Findings
 from gpusampler.reporting.words import PEOPLE, capital, tidied
 from gpusampler.trace.reading import Fit

@@ -2,6 +2,7 @@
 
 from gpusampler.analysis.places import place_map
 from gpusampler.core.errors import InputError
+from gpusampler.core.spelling import option
 from gpusampler.reporting.findings.base import Findings
 from gpusampler.trace.reading import Fit
 
@@ -10,5 +11,5 @@ class PlaceFindings(Findings):
     def __init__(self, fit: Fit, race: str | None = None) -> None:
         super().__init__(fit)
         if race is not None:
-            raise InputError("a fit of places has no races: leave out --race")
+            raise InputError(f"a fit of places has no races: leave out {option('race')}")
         self.points, self.places = place_map(self.fit)

@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from gpusampler.analysis.finish.posterior import position
 from gpusampler.analysis.patterns import patterns
 from gpusampler.analysis.prediction import forecast_fan, predict
 from gpusampler.core.errors import InputError
 from gpusampler.data.output import format_times
 from gpusampler.data.segments import mat_names
-from gpusampler.models.pacing.groups import UNKNOWN
+from gpusampler.families.finish.predictions.posterior import position
+from gpusampler.families.pacing.groups import UNKNOWN
 from gpusampler.reporting.findings.base import Findings
 from gpusampler.reporting.words import PEOPLE, capital
 from gpusampler.trace.reading import Fit, inputs_of, require_model

@@ -6,11 +6,11 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from gpusampler.data.output import format_time
+from gpusampler.mcmc.convergence import MAX_DISAGREEMENT, MAX_R_HAT, MIN_ESS
 from gpusampler.reporting import figures
 from gpusampler.reporting.content import Cell, Chart, Row, Section, Table
 from gpusampler.reporting.findings.chains import ChainFindings
 from gpusampler.reporting.words import capital, counted, number
-from gpusampler.sampling.convergence import MAX_DISAGREEMENT, MAX_R_HAT, MIN_ESS
 from gpusampler.trace.reading import account_of, inputs_of, settings_of
 
 _REASONS = {

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from gpusampler.analysis.finish.fairness import TOPS, departing
+from gpusampler.analysis.tables.fairness import TOPS, departing
 from gpusampler.reporting import figures
 from gpusampler.reporting.calculator import calculator_data
 from gpusampler.reporting.content import Calculator, Cell, Chart, Row, Section, Table

@@ -1,0 +1,1 @@
+"""`table`: a finishing-time fit's results as data."""

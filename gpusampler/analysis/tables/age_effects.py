@@ -1,0 +1,67 @@
+"""What age and sex cost, from the shifts that a fit records at every draw."""
+
+import numpy as np
+import pandas as pd
+
+from gpusampler.core.errors import InputError
+from gpusampler.families.finish.predictions.posterior import Posterior, Races, interval, whole
+
+_PEAK_RANGE = (0.001, 0.999)  # of each sex's ages: beyond them a curve falls back to its prior
+
+
+def shifts(posterior: Posterior, races: Races) -> pd.DataFrame:
+    kinds, reference = posterior.every_kind, posterior.reference
+    minutes = _recorded(posterior, races, "shift_min")
+    minutes = minutes - minutes[:, reference.sex, posterior.model.ages.nearest(reference.low), None]
+    table = posterior.labels(kinds.sex, age=whole(kinds.low)) | _summary(minutes, "shift_min")
+    if "scale" in posterior.fit["posterior"]:
+        table |= _summary(_recorded(posterior, races, "scale"), "scale", "scale_")
+    posterior.note_if_extrapolated(reference)
+    against = posterior.describe(reference)
+    posterior.notes.append(f"Minutes behind {against} in the middle of the field, with 90% intervals.")
+    return pd.DataFrame(table)[posterior.knows(kinds)]
+
+
+def sex_gap(posterior: Posterior, races: Races) -> pd.DataFrame:
+    kinds, first = posterior.every_kind, posterior.model.reference_sex
+    if len(posterior.sex_names) == 1:
+        raise InputError(f"a gap needs two groups, and the fit has only {posterior.sex_names[0]}")
+    minutes = _recorded(posterior, races, "shift_min")
+    table = posterior.labels(kinds.sex, age=whole(kinds.low))
+    table |= _summary(minutes - minutes[:, first, None], "gap_min")
+    posterior.notes.append(
+        f"Minutes behind {posterior.sex_names[first]} at the same age, with 90% intervals."
+    )
+    return pd.DataFrame(table)[kinds.sex != first].dropna()
+
+
+def peak_ages(posterior: Posterior, races: Races) -> pd.DataFrame:
+    """The posterior median of the fastest age, which is found afresh under each draw."""
+    if not posterior.axes[1]:
+        raise InputError("this fit has no ages and no covariate")
+    minutes, ages, runners = _recorded(posterior, races, "shift_min"), posterior.ages, posterior.kinds
+    peaks = []
+    for sex in range(len(posterior.sex_names)):
+        own = runners.take(runners.sex == sex)
+        low = np.quantile(own.low, _PEAK_RANGE[0], method="lower")
+        high = np.quantile(own.high, _PEAK_RANGE[1], method="higher")
+        first, last = posterior.model.ages.nearest(np.array([low, high]))
+        fastest = ages[first + np.nanargmin(minutes[:, sex, first : last + 1], axis=1)]
+        peaks.append(np.quantile(fastest, [0.5, 0.05, 0.95], method="nearest"))
+    peak, low, high = whole(np.array(peaks).T)
+    return pd.DataFrame(posterior.labels(np.arange(len(peaks)), peak_age=peak) | {"low": low, "high": high})
+
+
+def _recorded(posterior: Posterior, races: Races, name: str) -> np.ndarray:
+    """(draws, sexes, ages), on the course of these races if each course has its own."""
+    values = posterior.fit["posterior"][name]
+    if "course" in values.dims:
+        values = values.isel(course=posterior.inputs["race_course"][races.indices[0]])
+    return np.concatenate(values.transpose("chain", "draw", "sex", "age").to_numpy(), dtype=float)
+
+
+def _summary(draws: np.ndarray, name: str, prefix: str = "") -> dict[str, np.ndarray]:
+    figures = zip(
+        (name, f"{prefix}low", f"{prefix}high"), (draws.mean(axis=0), *interval(draws)), strict=True
+    )
+    return {column: values.ravel().round(3) + 0.0 for column, values in figures}

@@ -1,0 +1,33 @@
+"""The kernels of each likelihood on a back end. No other code asks which back end it has."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from gpusampler.backends.cpu.dirichlet import CpuDirichlet
+from gpusampler.backends.cpu.multivariate import CpuMultivariate
+from gpusampler.backends.cpu.shifted import CpuShifted
+from gpusampler.backends.cuda.device import CudaBackend
+from gpusampler.backends.cuda.dirichlet import CudaDirichlet
+from gpusampler.backends.cuda.multivariate import CudaMultivariate
+from gpusampler.backends.cuda.shifted import CudaShifted
+from gpusampler.backends.dirichlet import DirichletKernels, Tiles
+from gpusampler.backends.multivariate import MultivariateKernels, Points
+from gpusampler.backends.shifted import Field, ShiftedKernels
+from gpusampler.core.protocols import Backend
+
+
+class Kernels(NamedTuple):
+    """Each binds one likelihood's kernels to its data."""
+
+    shifted: Callable[[Field], ShiftedKernels]
+    dirichlet: Callable[[Tiles], DirichletKernels]
+    multivariate: Callable[[Points], MultivariateKernels]
+
+
+def kernels_on(backend: Backend) -> Kernels:
+    if isinstance(backend, CudaBackend):
+        return Kernels(
+            partial(CudaShifted, backend), partial(CudaDirichlet, backend), partial(CudaMultivariate, backend)
+        )
+    return Kernels(CpuShifted, CpuDirichlet, CpuMultivariate)

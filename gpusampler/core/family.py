@@ -1,0 +1,80 @@
+"""A family of models: all that the commands need to know of one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from gpusampler.core.protocols import Arrays, Model
+from gpusampler.core.settings import Settings
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from xarray import DataTree
+
+Sources: TypeAlias = "str | PathLike[str] | DataFrame | Sequence[str | PathLike[str] | DataFrame]"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A model's inputs, as stored in the trace: numbers, and labels of races and groups, but no names."""
+
+    inputs: Arrays
+    # JSON for the trace: "rows", "used", "skipped" (reason -> count) and "notes" (lines for the user)
+    reading: dict[str, Any] = field(default_factory=dict)
+
+
+class Batching(NamedTuple):
+    """The default number of chains, and how many of them advance together."""
+
+    chains: int
+    chains_per_launch: int
+
+
+def separate_chains(device: str, chains: int | None, rows: int) -> Batching:
+    return Batching(chains or 4, 1)
+
+
+class Forecaster(Protocol):
+    """The posterior predictive distribution of a fit of splits.
+
+    `runners` are as the results reader gives them. `times` are cumulative, at the fit's mats, and NaN where
+    unknown. Every runner has at least one.
+    """
+
+    scored: str  # what `log_densities` is the density of
+
+    def forecast(
+        self,
+        runners: "DataFrame",
+        times: np.ndarray,
+        levels: np.ndarray,
+        target_s: np.ndarray,
+        later_mats: bool,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Quantiles of arrival (runners, mats and finish, levels), and the chances of beating `target_s`."""
+
+    def log_densities(self, runners: "DataFrame", times: np.ndarray) -> np.ndarray:
+        """Of runners whose last time is the finish."""
+
+    def fitted_runners(self) -> "DataFrame":
+        """The runners of the fit's own `times`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    """Models that share their inputs, moves and predictions. `families.registry` lists them all."""
+
+    models: tuple[str, ...]
+    # Needs no file, so that a trace alone can be resumed.
+    build: Callable[[Arrays, Settings], Model]
+    # Reads the files with the user's choice of columns, and refuses unknown priors and options.
+    # A family without it is fitted only from Python.
+    prepare: Callable[[Sources, Settings, Mapping[str, str]], Prepared] | None = None
+    # For `score`: `log_density` and `skipped` for each row of the files, or with none for each held-out row.
+    log_densities: Callable[["DataTree", "Sources | None", Mapping[str, str]], "DataFrame"] | None = None
+    forecaster: Callable[["DataTree"], Forecaster] | None = None
+    # From the device, the chains asked for and the rows. Cores play no part, or they would change the draws.
+    batching: Callable[[str, int | None, int], Batching] = separate_chains

@@ -1,0 +1,155 @@
+"""DPCluster as the run loop sees it. Its uses differ in their data, their weights and what they reported."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusampler.backends.cpu.small_matrices import cholesky, inverse_root, invert_lower
+from gpusampler.core.errors import InputError
+from gpusampler.core.limits import MAX_CLUSTERS, check_limit
+from gpusampler.core.protocols import Arrays, Backend, Role, Variable
+from gpusampler.core.settings import Settings
+from gpusampler.families.dpcluster.algebra import Whitening, pack
+from gpusampler.families.dpcluster.concentration import InverseGammaPrior
+from gpusampler.families.dpcluster.draws import GaussianMixture
+from gpusampler.families.dpcluster.hyperparameters import Hyperprior
+from gpusampler.families.dpcluster.likelihood import Gaps, GaussianLikelihood
+from gpusampler.families.dpcluster.sampler import GaussianSampler
+from gpusampler.mcmc.mixture.chain import Chain
+from gpusampler.mcmc.mixture.sampler import MOVE_VARIABLES
+from gpusampler.mcmc.weights import DirichletProcess, HierarchicalDirichletProcess
+
+SNAPSHOT_EVERY = 10
+MAX_DIMENSIONS = 64
+
+
+def check_settings(settings: Settings, options: Mapping[str, type], *, grouped: bool = False) -> None:
+    """Refuse unknown priors and options. `options` gives each one's type; numbers must be positive."""
+    symbols = ("alpha", "beta", "gamma")[: 2 + grouped]
+    options = {**options, "start_clusters": int, "centre": str}
+    priors = {f"{symbol}_{part}": float for symbol in symbols for part in ("shape", "rate")}
+    for kind, given, known in (("prior", settings.priors, priors), ("option", settings.options, options)):
+        for name, value in given.items():
+            if name not in known:
+                choices = ", ".join(known)
+                raise InputError(f"model {settings.model} has no {kind} {name!r}: choose from {choices}")
+            if known[name] is not str and not (type(value) in (int, known[name]) and 0 < value < math.inf):
+                number = "whole number" if known[name] is int else "number"
+                raise InputError(f"{kind} {name} must be a positive {number}, not {value!r}")
+    if (centre := settings.options.get("centre", "normal")) not in ("normal", "points"):
+        raise InputError(f"option centre must be normal or points, not {centre!r}")
+    check_limit(settings.options.get("start_clusters", 1), MAX_CLUSTERS, "starting clusters")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reported:
+    """What one use of the model is judged on, with a predictive `log_density` on which chains must agree.
+
+    The log-likelihood cannot serve as that, since it rises with the number of clusters.
+    """
+
+    variables: Mapping[str, Variable]
+    coords: Mapping[str, np.ndarray]  # with "axis", and "group" if there are groups
+    of: Callable[[GaussianMixture], Arrays]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DPClusterModel:
+    """With `groups` the weights have an HDP prior, and without them a DP prior."""
+
+    values: np.ndarray
+    settings: Settings
+    reported: Reported
+    warmup: int
+    start_clusters: int
+    sweeps: int = 1
+    draw_budget: float = math.inf
+    groups: np.ndarray | None = None
+    gaps: Gaps | None = None
+    resolution: float = 0.0  # added to the spread of the data, which a few points may lack
+    cluster_size: float | None = None  # fixes the expected cluster precision at I / size²
+
+    @property
+    def coords(self) -> Mapping[str, np.ndarray]:
+        axes = self.reported.coords["axis"]
+        entries = [f"{row}, {column}" for index, row in enumerate(axes) for column in axes[: index + 1]]
+        return {"group": np.array(["all"]), **self.reported.coords, "entry": np.array(entries)}
+
+    @property
+    def variables(self) -> Mapping[str, Variable]:
+        def snapshot(dims: tuple[str, ...], description: str, dtype: str) -> Variable:
+            return Variable(Role.STORED, dims, description, dtype, every=SNAPSHOT_EVERY)
+
+        top = {"gamma": Variable(Role.SHOWN, description="concentration of the weights that groups share")}
+        return {
+            **self.reported.variables,
+            "log_likelihood": Variable(Role.SHOWN, description="with the assignments summed out"),
+            "clusters": Variable(Role.SHOWN, description="occupied clusters"),
+            "alpha": Variable(Role.SHOWN, description="concentration of the weights"),
+            **({} if self.groups is None else top),
+            "beta": Variable(Role.SHOWN, description="degrees of freedom of the clusters' precisions"),
+            "typical_sd": Variable(
+                Role.SHOWN, ("axis",), "a typical cluster's spread: the root of W's diagonal"
+            ),
+            "cluster_weight": snapshot(("group", "cluster"), "cluster 0 is all the empty ones", "float32"),
+            "cluster_mean": snapshot(("cluster", "axis"), "in the data's units", "float64"),
+            "cluster_root": snapshot(("cluster", "entry"), "lower triangle of U; precision UᵀU", "float64"),
+            **MOVE_VARIABLES,
+        }
+
+    def sampler(self, backend: Backend) -> GaussianSampler:
+        whitening, priors = Whitening.of(self.values, self.resolution), self.settings.priors
+        groups = np.zeros(len(self.values), np.int32) if self.groups is None else self.groups
+        count = len(groups)
+        highest = max(count, 100)
+        alpha, gamma = (
+            InverseGammaPrior(priors.get(f"{name}_shape", 0.5), priors.get(f"{name}_rate", 0.5), highest)
+            for name in ("alpha", "gamma")
+        )
+        return GaussianSampler(
+            GaussianLikelihood(
+                self.values, groups, whitening, self._hyperprior(whitening), backend, self.gaps
+            ),
+            groups,
+            DirichletProcess(alpha) if self.groups is None else HierarchicalDirichletProcess(alpha, gamma),
+            lambda chain: self._describe(chain, whitening),
+            start_clusters=self.settings.options.get("start_clusters", self.start_clusters),
+            sweeps=self.sweeps,
+            moves=self.settings.sampler == "full",
+            # In the plane, a drawn cluster has too few parameters to trap its points.
+            visits=min(4 * count, 4000 + count // 8) if self.values.shape[1] > 2 else 0,
+            heavy_sweeps=int(min(count / 64, 32, 1500 / count**0.5)),
+        )
+
+    def _hyperprior(self, whitening: Whitening) -> Hyperprior:
+        centre = self.settings.options.get("centre")
+        inverse, size = invert_lower(whitening.factor), self.cluster_size or self.resolution
+        return Hyperprior(
+            dimensions=self.values.shape[1],
+            beta_shape=self.settings.priors.get("beta_shape", Hyperprior.beta_shape),
+            beta_rate=self.settings.priors.get("beta_rate"),
+            spread=size**2 * inverse @ inverse.T if size else None,
+            fixed=self.cluster_size is not None,
+            centre_choices=whitening.whiten(self.values) if centre == "points" else None,
+        )
+
+    def _describe(self, chain: Chain, whitening: Whitening) -> Arrays:
+        shared, factor = chain.shared, whitening.factor
+        between = invert_lower(cholesky(shared["centre_precision"]))
+        spread = between.T @ between + shared["spread"]
+        empty = pack(shared["centre"][None], inverse_root(spread)[None])
+        weights = np.exp(chain.log_weights)
+        weights = np.column_stack([(1 - weights.sum(axis=1)).clip(0), weights])
+        mixture = GaussianMixture(weights, *whitening.restore_clusters(np.vstack([empty, chain.parameters])))
+        log_density = chain.log_likelihood / len(self.values) - np.log(factor.diagonal()).sum()
+        values = {
+            "log_likelihood": log_density * len(self.values),
+            "clusters": chain.clusters,
+            "alpha": chain.alpha,
+            **({} if self.groups is None else {"gamma": chain.gamma}),
+            "beta": shared["degrees"],
+            "typical_sd": np.sqrt((factor @ shared["spread"] @ factor.T).diagonal()),
+        }
+        return values | mixture.arrays() | self.reported.of(mixture)

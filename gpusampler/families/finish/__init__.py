@@ -1,0 +1,1 @@
+"""The finishing-time models: one shifted Gaussian mixture, composed in six ways."""

@@ -1,0 +1,45 @@
+"""The finishing-time models, as the commands see them."""
+
+import math
+
+from gpusampler.core.family import Batching, Family
+from gpusampler.core.protocols import Arrays, Backend
+from gpusampler.core.settings import Settings
+from gpusampler.families.finish.forms import FINISH_MODELS
+from gpusampler.families.finish.inputs import prepare
+from gpusampler.families.finish.model import FinishModel
+from gpusampler.families.finish.moves.sampler import FinishSampler
+from gpusampler.families.finish.predictions.scores import log_densities
+from gpusampler.families.finish.reported import Reported
+
+GPU_CHAINS = 32  # the fewest that nested R-hat judges; a GPU takes them almost free
+LARGEST_GPU_BATCH = 64  # beyond it, one core's share of an iteration outlasts the kernels
+SMALL_FIELD = 20_000  # runners; up to here NumPy's overhead outweighs the kernels, and one batch is fastest
+
+
+class FinishFit:
+    """A finishing-time model with its moves and what it records."""
+
+    warmup = 150
+    draw_budget = math.inf
+
+    def __init__(self, inputs: Arrays, settings: Settings) -> None:
+        self.model = FinishModel(inputs, settings)
+        self.reported = Reported(self.model)
+        self.coords, self.variables = self.reported.coords, self.reported.variables
+
+    def sampler(self, backend: Backend) -> FinishSampler:
+        return FinishSampler(self.model, self.reported, backend)
+
+
+def batching(device: str, chains: int | None, rows: int) -> Batching:
+    """NumPy's share of an iteration holds the GIL and is paid once a launch, so it sets the best size."""
+    if device == "cuda":  # two batches of whole superchains: one's NumPy overlaps the other's kernels
+        chains = chains or GPU_CHAINS
+        return Batching(chains, min(4 * math.ceil(chains / 8), LARGEST_GPU_BATCH))
+    return Batching(chains or 4, 4 if rows <= SMALL_FIELD else 2)
+
+
+FINISH = Family(
+    models=FINISH_MODELS, prepare=prepare, build=FinishFit, log_densities=log_densities, batching=batching
+)

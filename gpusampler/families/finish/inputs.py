@@ -1,0 +1,97 @@
+"""From results to the numbers that a finishing-time model reads.
+
+"Sex" and "age" name the two axes throughout, also where `--group` and `--covariate` replace them.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from gpusampler.core.errors import InputError
+from gpusampler.core.family import Prepared
+from gpusampler.core.limits import check_limit
+from gpusampler.core.settings import Settings
+from gpusampler.data.holdout import held_out
+from gpusampler.data.results import Results, read_results
+from gpusampler.data.sources import Source
+from gpusampler.families.finish.forms import form_of
+
+MOST_GROUPS = 50
+FEWEST_RUNNERS = 5
+
+
+def prepare(
+    sources: Source | Sequence[Source], settings: Settings, columns: Mapping[str, str] | None
+) -> Prepared:
+    form, columns = form_of(settings), columns or {}
+    results, axes = _read(sources, columns)
+    if form.curves == "interaction" and axes[0] == "sex":
+        results = _without_sex_x(results)
+    results.require_usable()
+    runners = results.runners[results.runners["skipped"] == ""]
+    group, low, high = axis_values(runners, axes)
+    sex, sex_names = _codes(group)
+    if axes[0] == "sex":
+        order = [name for name in "MFX" if name in sex_names]
+        sex, sex_names = np.array([order.index(name) for name in sex_names])[sex], np.array(order)
+    check_limit(len(sex_names), MOST_GROUPS, "groups")
+    if form.curves == "interaction" and len(sex_names) > 2:
+        raise InputError(f"interaction compares two groups, and {columns['group']} has {len(sex_names)}")
+    race, race_names = _codes(runners["race"])
+    course, course_names = _codes(runners["course"])
+    kept_back = held_out(runners, settings.holdout, settings.fold)
+    if (used := np.count_nonzero(~kept_back)) < FEWEST_RUNNERS:
+        raise InputError(f"a fit needs at least {FEWEST_RUNNERS} runners, and there are {used}")
+    inputs = {
+        "finish_s": runners["finish_s"].to_numpy(float),
+        "race": race.astype(np.int32),
+        "sex": sex.astype(np.int8),
+        "age_low": low,
+        "age_high": high,
+        "held_out": kept_back,
+        "race_names": race_names,
+        "race_course": course[np.unique(race, return_index=True)[1]].astype(np.int32),
+        "course_names": course_names,
+        "sex_names": sex_names,
+        "axis_fields": np.array(axes),
+        "axis_columns": np.array(
+            [columns[axis] if axis in ("group", "covariate") else axis for axis in axes]
+        ),
+    }
+    return Prepared(inputs, results.account())
+
+
+def axis_values(runners: pd.DataFrame, axes: Sequence[str]) -> tuple[pd.Series, np.ndarray, np.ndarray]:
+    """Each runner's label on the first axis, and interval on the second. An axis named "" is constant."""
+    group = runners[axes[0]] if axes[0] else pd.Series("all", runners.index, "category")
+    if not axes[1]:
+        return group, np.zeros(len(runners)), np.zeros(len(runners))
+    low, high = ("age_low", "age_high") if axes[1] == "age" else ("covariate", "covariate")
+    return group, runners[low].to_numpy(float), runners[high].to_numpy(float)
+
+
+def _read(sources: Source | Sequence[Source], columns: Mapping[str, str]) -> tuple[Results, list[str]]:
+    """Where the user replaces one axis, the other is dropped if no runner has it."""
+    axes = ["group" if "group" in columns else "sex", "covariate" if "covariate" in columns else "age"]
+    results = read_results(sources, columns=columns, need=["finish", *axes])
+    if ("group" in columns) != ("covariate" in columns):
+        other, column = (1, "age_low") if "group" in columns else (0, "sex")
+        if results.runners[column].isna().all():
+            axes[other] = ""
+            results = read_results(sources, columns=columns, need=["finish", axes[1 - other]])
+    return results, axes
+
+
+def _without_sex_x(results: Results) -> Results:
+    reason, skipped = "sex X, as the interaction model is binary", results.runners["skipped"]
+    left_out = (skipped == "") & (results.runners["sex"] == "X")
+    skipped = skipped.cat.add_categories(reason).mask(left_out, reason)
+    return replace(results, runners=results.runners.assign(skipped=skipped))
+
+
+def _codes(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    codes, names = pd.factorize(labels)
+    names, rank = np.unique(np.array(list(names), str), return_inverse=True)
+    return rank[codes], names

@@ -1,0 +1,266 @@
+"""A finishing-time model put together for one set of results."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpusampler.backends.shifted import Field
+from gpusampler.core.errors import InputError
+from gpusampler.core.protocols import Arrays
+from gpusampler.core.settings import Settings
+from gpusampler.families.finish.ages import AgeGrid
+from gpusampler.families.finish.curves import course_mixing, curve_basis
+from gpusampler.families.finish.distribution import Distributions
+from gpusampler.families.finish.forms import HDP_ALPHA_RATE, Priors, bandwidth_prior, form_of
+from gpusampler.families.finish.sketch import bin_width, sketch
+from gpusampler.families.finish.time_scale import TYPICAL_HOURS, LogTimeScale, TimeScale
+from gpusampler.families.finish.warps import Shift, Stretch, Warp
+from gpusampler.mcmc.weights import DirichletProcess, GammaPrior, HierarchicalDirichletProcess, WeightPrior
+
+UNSEEN = -1  # a race or course outside the fit
+
+
+class Cohorts(NamedTuple):
+    """Kinds of runner, such as women of 40 in one race, as the model sees them."""
+
+    design: np.ndarray  # (cohorts, curve coefficients)
+    mean_basis: np.ndarray  # (cohorts, dimensions of a cluster's location)
+    weight_set: np.ndarray  # (cohorts,); UNSEEN takes the top weights
+    time_scale: TimeScale  # of scalars, or of arrays shaped (cohorts, 1)
+
+
+class Draws(NamedTuple):
+    """The parameters that fix every distribution, with draws or chains on the first axis."""
+
+    curve: np.ndarray  # (draws, curve coefficients, channels)
+    location: np.ndarray  # (draws, clusters, dimensions)
+    weights: np.ndarray  # (draws, sets + 1, clusters); the last set is the top weights
+    sigma: np.ndarray  # (draws,)
+
+
+class FinishModel:
+    def __init__(self, inputs: Arrays, settings: Settings) -> None:
+        self.inputs, self.settings, self.form = inputs, settings, form_of(settings)
+        priors = self.form.priors
+        self.stretched = self.form.curves == "stretch"
+        self.warp: Warp = Stretch(priors) if self.stretched else Shift()
+        low, high = inputs["age_low"], inputs["age_high"]
+        self.ages = (
+            AgeGrid.of_ages(low, high) if inputs["axis_fields"][1] == "age" else AgeGrid.of_covariate(low)
+        )
+        self.sexes, self.races = len(inputs["sex_names"]), len(inputs["race_names"])
+        self.reference_sex = (
+            0 if inputs["axis_fields"][0] == "sex" else int(np.bincount(inputs["sex"]).argmax())
+        )
+        self.courses = len(inputs["course_names"]) if self.stretched else 1
+        self.race_course = np.append(
+            inputs["race_course"] if self.stretched else np.zeros(self.races, int), UNSEEN
+        )
+        self.fitted = ~inputs["held_out"]
+        seconds, course = inputs["finish_s"][self.fitted], self.race_course[inputs["race"][self.fitted]]
+        self._time_scale_type = LogTimeScale if self.stretched else TimeScale
+        by_course = [seconds[course == each] if each in course else seconds for each in range(self.courses)]
+        self.time_scales = self._time_scale_type.of_fields(
+            [*by_course, seconds]
+        )  # the last is for an unseen course
+        self.unit_s = float(self.time_scales.unit_s[UNSEEN])
+        self.basis = curve_basis(self.form, self.sexes, self.ages.years)
+        self.mixing = course_mixing(self.courses, priors)
+
+        # Runners of one race, sex and age form a kind; kinds that the model treats alike form a cell.
+        first, last = (self.ages.nearest(each[self.fitted]) for each in (low, high))
+        kinds, self._runner_kind = _distinct(
+            inputs["race"][self.fitted], inputs["sex"][self.fitted], first, last
+        )
+        self._kind_race = kinds[0]
+        self.groups, self._kind_group = _distinct(self.race_course[kinds[0]], *kinds[1:])
+        self.group_sizes = np.bincount(self._kind_group, np.bincount(self._runner_kind))
+        self.weight_sets = {"one": 1, "race": self.races, "group": len(self.group_sizes)}[self.form.weights]
+        if not self.hierarchical and (unused := settings.priors.keys() & {"gamma_shape", "gamma_rate"}):
+            raise InputError(f"with one set of weights there is no {min(unused)}: set alpha's prior")
+
+        rows = self._rows(*self.groups[1:])
+        self._centring = np.zeros((self.courses + 1, rows.shape[1]))
+        # Each course's curves average zero over its runners, as they trade off with the mixture.
+        if self.stretched:
+            shares = self.group_sizes * np.vstack(
+                [np.eye(self.courses)[:, self.groups[0]], np.ones(len(rows))]
+            )
+            self._centring = shares @ rows / np.maximum(shares.sum(axis=1, keepdims=True), 1)
+        # Turn a cluster's coordinates so that the data inform each one separately.
+        locations = self._location_rows(rows)
+        information = locations.T @ (locations * self.group_sizes[:, None]) / self.group_sizes.sum()
+        spread, self.rotation = np.linalg.eigh(information)
+        self.location_information = np.maximum(spread, 0)
+        self.group_cohorts = self._cohorts(np.zeros(len(rows), int), *self.groups)
+        self._sketches: dict[float, Field] = {}
+
+    def cohorts(self, race: np.ndarray, sex: np.ndarray, low: np.ndarray, high: np.ndarray) -> Cohorts:
+        """From indices of race (or UNSEEN) and sex, and intervals of age; all four broadcast together.
+
+        An unseen race takes the top weights, the shared curves and the whole fit's typical time.
+        """
+        race, sex, low, high = (each.ravel() for each in np.broadcast_arrays(race, sex, low, high))
+        return self._cohorts(
+            race, self.race_course[race], sex, self.ages.nearest(low), self.ages.nearest(high)
+        )
+
+    def time_scale_of(self, seconds: np.ndarray) -> TimeScale:
+        """The time scale for a field that the fit has not seen."""
+        return self._time_scale_type.of_field(seconds)
+
+    def distributions(self, draws: Draws, cohorts: Cohorts) -> Distributions:
+        return Distributions(
+            np.take(draws.weights, cohorts.weight_set, axis=1),
+            self.means(draws.location, cohorts.mean_basis),
+            draws.sigma,
+            self.warp.coefficients(self.curves(draws.curve, cohorts.design)),
+            self.warp.knots,
+            cohorts.time_scale,
+        )
+
+    def curves(self, curve: np.ndarray, design: np.ndarray) -> np.ndarray:
+        """(draws, cohorts, channels)."""
+        return design @ (curve @ self.warp.channels)
+
+    def means(self, location: np.ndarray, mean_basis: np.ndarray) -> np.ndarray:
+        """(draws, cohorts, clusters)."""
+        return self.form.priors.mu_mean - TYPICAL_HOURS + mean_basis @ location.swapaxes(1, 2)
+
+    def draws_of(self, posterior: Mapping) -> Draws:
+        """From stored variables with one leading dimension, as `sample_draws` gives them."""
+        location, weights = (
+            np.nan_to_num(np.asarray(posterior[name], float)) for name in ("location", "weight")
+        )
+        weights = np.concatenate(
+            [weights, np.nan_to_num(np.asarray(posterior["top_weight"]))[:, None]], axis=1
+        )
+        curve = np.zeros((len(weights), 0, 1))
+        if self.basis.size:
+            curve = np.asarray(posterior["curve_coefficient"], float)
+        sigma = np.asarray(posterior["sigma_min"]) * 60 / self.unit_s
+        return Draws(curve, location @ self.rotation, weights / weights.sum(axis=2, keepdims=True), sigma)
+
+    @cached_property
+    def field(self) -> Field:
+        kind_set = {"one": 0 * self._kind_race, "race": self._kind_race, "group": self._kind_group}[
+            self.form.weights
+        ]
+        kind_means = self._kind_group * self.form.cluster_curves
+        (means, sets, group), kind_cell = _distinct(kind_means, kind_set, self._kind_group)
+        (row_means, row_sets), cell_row = _distinct(means, sets)
+        cell = kind_cell[self._runner_kind]
+        values = self._runner_time_scale().values(self.inputs["finish_s"][self.fitted]).astype(np.float32)
+        order = np.argsort(values)
+        return Field(
+            values=values[
+                order[np.argsort(cell[order].astype(np.min_scalar_type(len(group))), kind="stable")]
+            ],
+            cell_start=np.append(0, np.bincount(cell).cumsum()),
+            cell_warp=group,
+            cell_tally=group * self.conjugate_curves,
+            cell_row=cell_row,
+            row_weights=row_sets,
+            row_means=row_means,
+            knots=self.warp.knots,
+            mean_basis=self.group_cohorts.mean_basis[: row_means[-1] + 1],
+            mean_centre=self.form.priors.mu_mean - TYPICAL_HOURS,
+        )
+
+    @cached_property
+    def priors(self) -> Priors:
+        """With those that follow the field filled in."""
+        defaults = {"alpha_rate": HDP_ALPHA_RATE} if self.hierarchical else {}
+        if self.stretched:
+            spread = self.ridge_fit[1]
+            defaults |= bandwidth_prior(spread, self.field.runners, self.races, self.settings.priors)
+        return replace(self.form.priors, **(defaults | self.settings.priors))
+
+    @cached_property
+    def weight_prior(self) -> WeightPrior:
+        alpha = GammaPrior(self.priors.alpha_shape, self.priors.alpha_rate)
+        gamma = GammaPrior(self.priors.gamma_shape, self.priors.gamma_rate)
+        return HierarchicalDirichletProcess(alpha, gamma) if self.hierarchical else DirichletProcess(alpha)
+
+    @cached_property
+    def ridge_fit(self) -> tuple[np.ndarray, float]:
+        """The shifts' coefficients if the field were one Gaussian, and its spread about them."""
+        field, sizes = self.field, np.diff(self.field.cell_start)
+        values = field.values - field.values.mean(dtype=float)
+        rows, sums = (
+            self.group_cohorts.design[field.cell_warp],
+            np.add.reduceat(values, field.cell_start[:-1]),
+        )
+        information, pull, squares = (rows.T * sizes) @ rows, rows.T @ sums, values @ values
+        variance = squares / len(values)
+        for _ in range(3):
+            shifts = np.linalg.solve(information + max(variance, 1e-4) * np.eye(len(pull)), pull)
+            variance = (squares - shifts @ (2 * pull - information @ shifts)) / len(values)
+        return shifts, max(variance, 0) ** 0.5
+
+    def sketch(self, sigma: float) -> Field:
+        """The field, or a much smaller one that serves as well for clusters of about this spread."""
+        width = bin_width(sigma, self.field.runners)
+        if width not in self._sketches:
+            sketched = sketch(self.field, width)
+            self._sketches[width] = sketched if 2 * len(sketched.values) < self.field.runners else self.field
+        return self._sketches[width]
+
+    @cached_property
+    def set_sizes(self) -> np.ndarray:
+        """Runners under each set of weights."""
+        sets = self.field.row_weights[self.field.cell_row]
+        return np.bincount(sets, np.diff(self.field.cell_start), self.weight_sets)
+
+    @cached_property
+    def log_jacobian(self) -> float:
+        """Turns the kernels' log-likelihood into that of the times in hours."""
+        return float(np.log(self._runner_time_scale().rate(self.inputs["finish_s"][self.fitted])).sum())
+
+    @property
+    def conjugate_curves(self) -> bool:
+        return self.form.curves in ("by sex", "interaction")
+
+    @property
+    def hierarchical(self) -> bool:
+        return self.weight_sets > 1
+
+    def _runner_time_scale(self) -> TimeScale:
+        return self.time_scales[self.race_course[self.inputs["race"][self.fitted]] if self.courses > 1 else 0]
+
+    def _rows(self, sex: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        rows = np.empty((len(sex), self.basis.shape[2]))
+        for each, basis in enumerate(self.basis):
+            rows[sex == each] = self.ages.averaging(first[sex == each], last[sex == each]) @ basis
+        return rows
+
+    def _location_rows(self, rows: np.ndarray) -> np.ndarray:
+        level = np.full((len(rows), 1), np.sqrt(self.form.priors.mu_variance))
+        return np.hstack([level, rows]) if self.form.cluster_curves else level
+
+    def _cohorts(
+        self, race: np.ndarray, course: np.ndarray, sex: np.ndarray, first: np.ndarray, last: np.ndarray
+    ) -> Cohorts:
+        rows = self._rows(sex, first, last)
+        design = self.mixing[course][:, :, None] * (rows - self._centring[course])[:, None]
+        weight_set = race if self.form.weights == "race" else np.zeros(len(race), int)
+        if self.form.weights == "group":  # the narrowest fitted group that covers the cohort
+            _, own_sex, own_first, own_last = self.groups
+            covers = (own_sex == sex[:, None]) & (own_first <= first[:, None]) & (last[:, None] <= own_last)
+            narrowest = np.where(covers, own_last - own_first, np.inf).argmin(axis=1)
+            weight_set = np.where(covers.any(axis=1), narrowest, UNSEEN)
+        mean_basis = self._location_rows(rows) @ self.rotation
+        return Cohorts(
+            design.reshape(len(rows), -1), mean_basis, weight_set, self.time_scales[course[:, None]]
+        )
+
+
+def _distinct(*keys: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+    """The distinct tuples of non-negative integers, in order, and each entry's index among them."""
+    shape = tuple(int(key.max()) + 1 for key in keys)
+    index, flat = pd.factorize(np.ravel_multi_index(keys, shape), sort=True)
+    return tuple(np.array(np.unravel_index(flat, shape))), index

@@ -1,0 +1,146 @@
+"""One iteration of a finishing-time model, and the tuning of its moves during warm-up."""
+
+import math
+
+import numpy as np
+
+from gpusampler.core.protocols import Arrays, Backend, Iteration
+from gpusampler.families.finish.model import Draws, FinishModel
+from gpusampler.families.finish.moves.arrow import ArrowFactor
+from gpusampler.families.finish.moves.curve_move import curve_mass, curve_move, group_curvature
+from gpusampler.families.finish.moves.gibbs import gibbs_update
+from gpusampler.families.finish.moves.mixture_move import MixtureTuning, mixture_move
+from gpusampler.families.finish.moves.start import scattered_start
+from gpusampler.families.finish.moves.state import Evaluated, State, Target, metropolis
+from gpusampler.families.finish.moves.swap_move import sex_projections, swap_move
+from gpusampler.families.finish.reported import MOVES, Reported
+
+TARGET_ACCEPTANCE = 0.75
+SKETCH_ACCEPTANCE = 0.85
+DURATION, DURATION_BY_GROUP = 0.56, 0.2  # of a trajectory, per √runners
+LEAST_TURN = 1.25
+STEP_SIZES = (0.05, 1.2)
+ANGLES = (0.02, math.pi / 2)
+MOST_CURVE_STEPS = 12
+ROUNDS = 2  # of the moves with the assignments summed out, in one iteration
+SETTLING_SWEEPS = 5  # plain sweeps that open the warm-up
+
+
+class FinishSampler:
+    def __init__(self, model: FinishModel, reported: Reported, backend: Backend) -> None:
+        self.model, self.reported, self.backend = model, reported, backend
+        self.exact = self.sketch = Target(model, model.field, backend)
+        self.projections = sex_projections(model) if model.form.cluster_curves and model.sexes > 1 else None
+        # A cluster of n runners lies at u = 2√n, and u moves at unit speed.
+        duration = DURATION_BY_GROUP if model.form.mixture_by_group else DURATION
+        self.duration = 7 + duration * math.sqrt(len(model.field.values))
+        self.moves = [self._move_mixture]
+        self.moves += [self._move_curve] if model.basis.size else []
+        self.moves += [] if self.projections is None else [self._move_swap]
+        self._mass: tuple[np.ndarray, ArrowFactor] | None = None
+
+    def start(self, iteration: Iteration) -> Arrays:
+        state = scattered_start(self.exact, len(iteration.chains), iteration.rng)
+        channels = len(self.model.warp.channels)
+        tuning = {
+            "step_size": np.array(0.25),
+            "typical_sigma": np.array(state.sigma.mean()),
+            "angle": np.array(0.5),
+            "coarseness": np.array(1.0),
+            "curvature": np.zeros((1, len(self.model.group_sizes), channels, channels)),
+        }
+        return state.arrays() | tuning
+
+    def step(self, state: Arrays, iteration: Iteration) -> Arrays:
+        arrays = state | {f"{move}_acceptance": np.zeros(len(iteration.chains)) for move in MOVES}
+        drawn, arrays["clusters"] = gibbs_update(self.exact, State.of(state), iteration)
+        if self.model.settings.sampler == "full" and iteration.number > min(
+            SETTLING_SWEEPS, iteration.warmup
+        ):
+            with np.errstate(all="ignore"):  # a diverging proposal overflows, and is rejected
+                current = self._move_summed_out(drawn, arrays, iteration)
+        else:
+            current = self.exact.evaluate(drawn, gradient=False)
+        arrays["log_likelihood"] = current.likelihood.value + self.model.log_jacobian
+        return arrays | current.state.arrays()
+
+    def record(self, state: Arrays) -> Arrays:
+        weights = np.exp(np.concatenate([state["log_weights"], state["log_top"][:, None]], axis=1))
+        values = state | self.reported.values(
+            Draws(state["curve"], state["location"], weights, state["sigma"])
+        )
+        return {name: values[name] for name in self.reported.variables}
+
+    def _move_summed_out(self, state: State, arrays: Arrays, iteration: Iteration) -> Evaluated:
+        """The moves run on a sketch of the data, and the exact likelihood decides on their outcome.
+
+        Their order is reversed half the time, which makes the whole reversible, as that decision requires.
+        """
+        if iteration.tuning:
+            memory = 0.0 if _early(iteration) else 0.9
+            arrays["typical_sigma"] = memory * arrays["typical_sigma"] + (1 - memory) * state.sigma.mean()
+        field = self.model.sketch(float(arrays["typical_sigma"] * arrays["coarseness"]))
+        if field is not self.sketch.field:
+            self.sketch = Target(self.model, field, self.backend)
+        start = end = self.sketch.evaluate(state)
+        for move in ROUNDS * self.moves[:: iteration.rng.choice([1, -1])]:
+            end = move(end, arrays, iteration)
+        if field is self.exact.field or iteration.number <= iteration.warmup / 6:
+            arrays["sketch_acceptance"] = np.ones(len(iteration.chains))
+            return end
+        current, proposed = (self.exact.evaluate(each.state, gradient=False) for each in (start, end))
+        log_ratio = start.likelihood.value - end.likelihood.value
+        current, arrays["sketch_acceptance"] = metropolis(current, proposed, log_ratio, iteration.rng)
+        if iteration.tuning:  # the error goes as a high power of the bins' width
+            shortfall = max(SKETCH_ACCEPTANCE - arrays["sketch_acceptance"].mean(), 0)
+            arrays["coarseness"] = arrays["coarseness"] * (1 - shortfall / 4)
+        return current
+
+    def _move_mixture(self, current: Evaluated, arrays: Arrays, iteration: Iteration) -> Evaluated:
+        step_size = float(arrays["step_size"])
+        steps = math.ceil(self.duration / step_size * min(1, iteration.number / (iteration.warmup / 4 + 1)))
+        tuning = MixtureTuning(step_size, steps, float(arrays["typical_sigma"]))
+        current, chance = mixture_move(self.sketch, current, tuning, iteration.rng)
+        arrays["mixture_acceptance"] += chance / ROUNDS
+        arrays["step_size"] = _adapted(step_size, chance, STEP_SIZES, iteration)
+        return current
+
+    def _move_curve(self, current: Evaluated, arrays: Arrays, iteration: Iteration) -> Evaluated:
+        unmeasured = not arrays["curvature"].any()
+        if unmeasured or (iteration.tuning and iteration.number % 5 == 0):
+            memory = 0.0 if unmeasured or _early(iteration) else 0.8
+            measured = group_curvature(self.sketch, current)
+            arrays["curvature"] = memory * arrays["curvature"] + (1 - memory) * measured
+        if self._mass is None or not np.array_equal(self._mass[0], arrays["curvature"]):
+            self._mass = arrays["curvature"], curve_mass(self.model, arrays["curvature"][0])
+        angle = float(arrays["angle"])
+        steps = min(math.ceil(LEAST_TURN / angle), MOST_CURVE_STEPS)
+        angles = min(angle, 1.1 * math.pi / 2 / steps) * iteration.rng.uniform(0.8, 1, len(iteration.chains))
+        current, chance = curve_move(self.sketch, current, self._mass[1], angles, steps, iteration.rng)
+        arrays["curve_acceptance"] += chance / ROUNDS
+        arrays["angle"] = _adapted(angle, chance, ANGLES, iteration)
+        return current
+
+    def _move_swap(self, current: Evaluated, arrays: Arrays, iteration: Iteration) -> Evaluated:
+        assert self.projections is not None
+        current, chance = swap_move(self.sketch, current, self.projections, iteration.rng)
+        arrays["swap_acceptance"] += chance / ROUNDS
+        return current
+
+
+def _early(iteration: Iteration) -> bool:
+    return iteration.number <= iteration.warmup / 3
+
+
+def _adapted(
+    size: float, chance: np.ndarray, limits: tuple[float, float], iteration: Iteration
+) -> np.ndarray:
+    """A Robbins-Monro step towards the target acceptance, during warm-up only."""
+    gain = (
+        0
+        if not iteration.tuning
+        else 0.4
+        if _early(iteration)
+        else 4 / (10 + iteration.number - iteration.warmup / 3)
+    )
+    return np.array(np.clip(size * math.exp(gain * (chance.mean() - TARGET_ACCEPTANCE)), *limits))

@@ -1,0 +1,37 @@
+"""Scattered starting points."""
+
+import numpy as np
+
+from gpusampler.families.finish.moves.state import State, Target
+from gpusampler.mcmc.weights import even_weights
+
+ATOMS, ATOMS_BY_GROUP = (13, 18), (8, 11)  # per runners^0.11
+SIGMAS = (0.08, 0.2)
+
+
+def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> State:
+    """Chains differ in σ by a factor of up to 2.5, in their curves, and in their clusters.
+
+    They start with too many clusters: half all along the field, and half in its bulk. One is shed far more
+    easily than gained, so a chain that started coarse could stay in a poor mode for thousands of iterations.
+    """
+    model, field = target.model, target.field
+    shifts, spread = model.ridge_fit
+    curve = np.zeros((chains, len(shifts), len(model.warp.channels)))
+    curve[..., 0] = shifts
+    curve += 0.2 * rng.standard_normal(curve.shape)
+
+    plenty = ATOMS_BY_GROUP if model.form.weights == "group" else ATOMS  # many sets shed theirs slowly
+    atoms = int(rng.integers(*plenty) * len(field.values) ** 0.11)
+    state = State(
+        even_weights(chains, model.weight_sets, atoms, 5 * atoms),
+        np.zeros(0),
+        curve,
+        rng.uniform(*SIGMAS, chains),
+    )
+    low, high = target.extent(target.warp(state))
+    places = (np.arange(atoms) + rng.random((chains, atoms))) / atoms
+    means = low[:, None] + (high - low)[:, None] * places
+    means[:, ::2] = field.values.mean() + spread * (4 * places[:, ::2] - 2)
+    level = (means - field.mean_centre) / np.sqrt(model.priors.mu_variance)
+    return state._replace(location=level[..., None] * model.rotation[0])

@@ -1,0 +1,146 @@
+"""Runners from a file, or one typed in, in the terms of a fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gpusampler.core.errors import InputError
+from gpusampler.core.spelling import option
+from gpusampler.data.output import format_time
+from gpusampler.data.results import Source, read_results
+from gpusampler.data.times import parse_time
+from gpusampler.families.finish.inputs import axis_values
+from gpusampler.families.finish.predictions.bands import parse_band
+from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, band_name, position
+
+_UNKNOWN_GROUP = "the fit has no runners in this group"
+
+
+@dataclass(frozen=True)
+class Entrants:
+    """Every input row, in order."""
+
+    kinds: Kinds
+    seconds: np.ndarray
+    race: pd.Series
+    course: pd.Series
+    skipped: pd.Series  # why a row can have no result, or ""
+    rows: pd.DataFrame | None = None
+
+    def by_race(self) -> dict[str, np.ndarray]:
+        """The usable rows of each race."""
+        usable = np.flatnonzero(self.skipped == "")
+        found = self.race.iloc[usable].groupby(self.race.array[usable], observed=True).indices
+        return {str(race): usable[rows] for race, rows in found.items()}
+
+
+def read_entrants(
+    posterior: Posterior,
+    sources: Source | Sequence[Source],
+    columns: Mapping[str, str] | None,
+    *,
+    keep_rows: bool = False,
+) -> Entrants:
+    """A group or a covariate comes from the column that the fit used, unless `columns` names one."""
+    as_fitted = dict(zip(posterior.axes, posterior.inputs["axis_columns"].tolist(), strict=True))
+    chosen: dict[str, str] = {axis: as_fitted[axis] for axis in ("group", "covariate") if axis in as_fitted}
+    for axis in ("group", "covariate"):
+        if axis in (columns or ()) and axis not in chosen:
+            raise InputError(
+                f"this fit has no {axis}, as it was made without {option('columns', {axis: 'COLUMN'})}"
+            )
+    need = ["finish", *filter(None, posterior.axes)]
+    results = read_results(sources, columns={**chosen, **(columns or {})}, need=need, keep_rows=keep_rows)
+    results.require_usable()
+    posterior.notes += results.notes
+    runners, skipped = results.runners, results.runners["skipped"]
+    labels, low, high = axis_values(runners, posterior.axes)
+    found = [position(label, posterior.sex_names) for label in labels.cat.categories]
+    sex = np.array([-1 if index is None else index for index in [*found, None]])[labels.cat.codes]
+    skipped = _with_reason(skipped, sex < 0, f"the fit has no runners of this {posterior.axes[0]}")
+    kinds, usable = Kinds(sex, low, high), (skipped == "").to_numpy()
+    unknown = np.zeros(len(sex), bool)
+    unknown[usable] = ~posterior.knows(kinds.take(usable))
+    skipped = _with_reason(skipped, unknown, _UNKNOWN_GROUP)
+    return Entrants(
+        kinds, runners["finish_s"].to_numpy(float), runners["race"], runners["course"], skipped, results.rows
+    )
+
+
+def held_out_entrants(posterior: Posterior) -> Entrants:
+    inputs, rows = posterior.inputs, posterior.inputs["held_out"]
+    race, kinds = inputs["race"][rows], posterior.kinds.take(rows)
+    return Entrants(
+        kinds,
+        inputs["finish_s"][rows],
+        pd.Series(pd.Categorical.from_codes(race, posterior.race_names)),
+        pd.Series(pd.Categorical.from_codes(inputs["race_course"][race], posterior.course_names)),
+        pd.Series(pd.Categorical.from_codes(1 - posterior.knows(kinds), ["", _UNKNOWN_GROUP])),
+    )
+
+
+def beyond_ages(posterior: Posterior, kinds: Kinds) -> np.ndarray:
+    return (kinds.high < posterior.ages[0]) | (kinds.low > posterior.ages[-1])
+
+
+def typed_kind(posterior: Posterior, sex: object, age: object, *, reference: bool = False) -> Kinds:
+    """One runner. The reference runner has a default on each axis, and must lie within the fitted ages."""
+    prefix = "reference_" if reference else ""
+    for axis, value, usual in zip(posterior.axes, (sex, age), ("sex", "age"), strict=True):
+        if axis and value is None and not reference:
+            raise InputError(f"give the runner's {axis} with {option(usual)}")
+        if not axis and value is not None:
+            raise InputError(f"this fit does not use {usual}: leave out {option(prefix + usual)}")
+    default = posterior.reference
+    index = default.sex[0] if sex is None else position(sex_label(posterior, sex), posterior.sex_names)
+    if index is None:
+        known = ", ".join(posterior.sex_names)
+        raise InputError(f"the fit has no runners of {posterior.axes[0]} {sex!r}: choose from {known}")
+    low, high = (default.low[0], default.high[0]) if age is None else _typed_age(posterior, age)
+    kind = Kinds.one(index, low, high)
+    if reference and beyond_ages(posterior, kind)[0]:
+        reach = band_name(posterior.ages[0], posterior.ages[-1])
+        raise InputError(f"{option(prefix + 'age', age)} is outside the fitted {reach}")
+    if not posterior.knows(kind)[0]:
+        raise InputError(f"the fit has no {posterior.describe(kind)}")
+    return kind
+
+
+def sex_label(posterior: Posterior, name: object) -> object:
+    """ "Women" as F."""
+    return _as_read("sex", name)["sex"] if posterior.axes[0] == "sex" else name
+
+
+def typed_seconds(time: object, typical_s: float) -> float:
+    """A number is seconds. 3:30 is h:mm or mm:ss, whichever is nearer to the race's times."""
+    if isinstance(time, int | float | np.number) or str(time).replace(".", "", 1).isdecimal():
+        seconds = float(str(time))
+    else:
+        seconds = parse_time(str(time))
+        if str(time).count(":") == 1 and seconds < typical_s / np.sqrt(60):
+            seconds *= 60
+    if not typical_s / 4 < seconds < typical_s * 5:
+        raise InputError(
+            f"{time} is no finishing time for a race whose median is {format_time(typical_s)}: write h:mm:ss"
+        )
+    return seconds
+
+
+def _typed_age(posterior: Posterior, age: object) -> tuple[float, float]:
+    if posterior.axes[1] == "covariate":
+        return (parse_time(str(age)),) * 2 if ":" in str(age) else parse_band(age)
+    runner = _as_read("age", age)
+    if np.isnan(runner["age_low"]) or str(age).strip().startswith("-"):
+        raise InputError(f"{age!r} is not a runner's age: write 45, or a band such as 45-49")
+    return runner["age_low"], runner["age_high"]
+
+
+def _as_read(field: str, value: object) -> pd.Series:
+    """Typed values have the spellings that a file's cells may have."""
+    return read_results(pd.DataFrame({field: [str(value)]}), need=()).runners.iloc[0]
+
+
+def _with_reason(skipped: pd.Series, rows: np.ndarray, reason: str) -> pd.Series:
+    return skipped.cat.add_categories(reason).mask(rows & (skipped == ""), reason)

@@ -1,0 +1,68 @@
+"""Percentiles, equivalent times and ranks for the runners of one race.
+
+A runner's score is the posterior mean of the normal quantile of F(time). The graded time is the one at
+which the reference runner has that score, so percentile, graded time and rank always agree in order.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from gpusampler.families.finish.predictions.conditions import Standing
+from gpusampler.families.finish.predictions.lattice import Lattice, spanning
+from gpusampler.families.finish.predictions.posterior import INTERVAL, Kinds, interval
+
+Columns = dict[str, np.ndarray]
+
+_FINE = 10  # parts of a lattice step in the reference runner's table
+_RANKED_DRAWS = 100
+
+
+class Equating:
+    def __init__(self, standing: Standing, lattice: Lattice, reference: Kinds) -> None:
+        self.lattice = lattice
+        self.node_scores = lattice.apply(standing.scores, lattice.seconds)  # (draws, nodes)
+        self._graded = standing.times(reference, self.node_scores[:, None])[:, 0]
+        seconds = spanning(self._graded.min(), self._graded.max(), _FINE)
+        table = standing.scores(reference, seconds[None]).mean(axis=0)[0]
+        self._node_graded = np.interp(self.node_scores.mean(axis=0), table, seconds)
+        self.graded_s = lattice.at_runners(self._node_graded)
+        self.score = np.interp(self.graded_s, seconds, table)
+
+    def percentiles(self) -> Columns:
+        low, high = 100 * ndtr(self._ends(self.score, self.node_scores.mean(axis=0), self.node_scores))
+        return {"percentile": 100 * ndtr(self.score), "percentile_low": low, "percentile_high": high}
+
+    def graded_times(self) -> Columns:
+        low, high = self._ends(self.graded_s, self._node_graded, self._graded)
+        return {"graded_s": self.graded_s, "graded_low_s": low, "graded_high_s": high}
+
+    def equivalent_times(self, other: Standing) -> Columns:
+        """The time at which a runner of the same sex and age has the same percentile in another race."""
+        draws = self.lattice.apply(other.times, self.node_scores)
+        nodes = draws.mean(axis=0)
+        seconds = self.lattice.at_runners(nodes)
+        low, high = self._ends(seconds, nodes, draws)
+        return {"equivalent_s": seconds, "equivalent_low_s": low, "equivalent_high_s": high}
+
+    def ranks(self) -> Columns:
+        """The field is ranked afresh under each draw, and each runner keeps only the few extreme ranks."""
+        rank = pd.Series(self.graded_s).rank(method="min").to_numpy()
+        draws = self._graded[:: max(1, len(self._graded) // _RANKED_DRAWS)]
+        kept = max(1, int(INTERVAL[0] * (len(draws) + 1)))
+        lowest = np.full((kept, 2, len(rank)), len(rank) + 1, np.int32)  # of the rank and of its negative
+        places, drawn = np.arange(1, len(rank) + 1, dtype=np.int32), np.empty((2, len(rank)), np.int32)
+        for graded in draws:
+            drawn[0, np.argsort(self.lattice.at_runners(graded))] = places
+            drawn[1] = -drawn[0]
+            for level in lowest:
+                displaced = np.maximum(level, drawn)
+                np.minimum(level, drawn, out=level)
+                drawn = displaced
+        low, high = np.minimum(lowest[-1, 0], rank), np.maximum(-lowest[-1, 1], rank)
+        return {"graded_rank": rank, "graded_rank_low": low, "graded_rank_high": high}
+
+    def _ends(self, runners: np.ndarray, nodes: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Interpolates the distances to an interval's ends, which vary more slowly than the ends do."""
+        below, above = interval(draws) - nodes
+        return tuple(runners + self.lattice.at_runners(x) for x in (below.clip(max=0), above.clip(min=0)))

@@ -1,0 +1,61 @@
+"""Work under every draw is done on a lattice of times, and runners are interpolated between its nodes.
+
+The lattice is the same for every file, so a runner's result does not depend on who else is graded.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from gpusampler.families.finish.predictions.posterior import Kinds
+
+STEP = 0.02  # in log seconds
+_CELLS = 1 << 16
+_BLOCK_VALUES = 512  # a draw, so that a block stays in the cache
+_BLOCK_KINDS = 32
+
+
+class Lattice:
+    """The nodes on either side of each runner, kind by kind."""
+
+    def __init__(self, kinds: Kinds, kind: np.ndarray, seconds: np.ndarray, parts: int = 1) -> None:
+        step = STEP / parts
+        cell = np.floor(np.log(np.maximum(seconds, 1)) / step).astype(int)
+        index, occupied = pd.factorize(kind * _CELLS + cell, sort=True)
+        nodes = np.union1d(occupied, occupied + 1)
+        self.kinds, self.kind, self.seconds = kinds, nodes // _CELLS, np.exp(step * (nodes % _CELLS))
+        self._left = np.searchsorted(nodes, occupied)[index]
+        self._part = (seconds / self.seconds[self._left] - 1) / np.expm1(step)
+
+    def at_runners(self, values: np.ndarray) -> np.ndarray:
+        return values[self._left] + self._part * np.diff(values)[self._left]
+
+    def apply(self, function: Callable[[Kinds, np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+        """(draws, nodes), from a function like `Standing.scores` and its argument at each node."""
+        return apply_by_kind(function, self.kinds, self.kind, values)
+
+
+def apply_by_kind(
+    function: Callable[[Kinds, np.ndarray], np.ndarray], kinds: Kinds, kind: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """Pad ragged `values`, sorted by `kind` along their last axis, into small blocks of (kinds, values)."""
+    counts = np.bincount(kind)
+    starts, order = counts.cumsum() - counts, np.argsort(-counts)[: np.count_nonzero(counts)]
+    result = None
+    while len(order):
+        width = counts[order[0]]
+        block, order = np.split(order, [np.clip(_BLOCK_VALUES // width, 1, _BLOCK_KINDS)])
+        index = starts[block, None] + np.minimum(np.arange(width), counts[block, None] - 1)
+        found = function(kinds.take(block), values[..., index])
+        if result is None:
+            result = np.empty((*found.shape[:-2], len(kind)))
+        result[..., index] = found
+    assert result is not None
+    return result
+
+
+def spanning(low: float, high: float, parts: int = 1) -> np.ndarray:
+    """The lattice's times from just under `low` to just over `high`, with each step cut into `parts`."""
+    step = STEP / parts
+    return np.exp(step * np.arange(np.floor(np.log(low) / step) - 1, np.ceil(np.log(high) / step) + 2))

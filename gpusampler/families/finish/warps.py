@@ -1,0 +1,96 @@
+"""How a group's curves map its times onto the shared mixture.
+
+A group has one value for each of a warp's channels. `coefficients` turns these into the piecewise quadratic
+that `backends.shifted` describes, and `pull_back` turns a gradient the other way.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from gpusampler.backends.shifted import WARP_TERMS
+from gpusampler.families.finish.curves import squared_exponential
+from gpusampler.families.finish.forms import Priors
+
+# In hours about the group's typical time: 0.52 to 1.9 times it, and closest where most runners finish.
+STRETCH_KNOTS = np.array([-2.8, -1.9, -1.2, -0.65, -0.2, 0.25, 0.75, 1.5, 2.8])
+BEND_LENGTH = 0.6  # in knots
+
+
+class Warp(Protocol):
+    knots: np.ndarray
+    channels: np.ndarray  # mixes independent curves into the channels
+
+    def coefficients(self, curves: np.ndarray) -> np.ndarray: ...
+
+    def pull_back(self, curves: np.ndarray, gradient: np.ndarray) -> np.ndarray: ...
+
+
+class Shift:
+    """y = x - θ."""
+
+    knots = np.zeros(0)
+    channels = np.ones((1, 1))
+
+    def coefficients(self, curves: np.ndarray) -> np.ndarray:
+        coefficients = np.zeros((*curves.shape[:-1], WARP_TERMS))
+        coefficients[..., 0], coefficients[..., 2] = curves[..., 0], 1
+        return coefficients
+
+    def pull_back(self, curves: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        return gradient[..., :1]
+
+
+class Stretch:
+    """y = ∫₀^(x - θ) slope, where the slope is exp(-s_b) at knot b, linear between knots and level outside.
+
+    So a group differs by its own scale in every part of the field, and the map always increases.
+    """
+
+    def __init__(self, priors: Priors) -> None:
+        self.knots = STRETCH_KNOTS
+        unit = np.eye(len(self.knots))
+        covariance = priors.scale_variance + priors.bend_variance * squared_exponential(
+            np.arange(len(unit)), BEND_LENGTH
+        )
+        self.channels = np.eye(1 + len(unit))
+        of_shifts = priors.theta_variance * (1 + priors.omega_ratio / 2) + priors.delta_variance
+        self.channels[1:, 1:] = np.linalg.cholesky(covariance / of_shifts).T
+        gradients = np.diff(unit) / np.diff(self.knots)
+        bends = np.diff(gradients, prepend=0, append=0)
+        self._by_slope = np.column_stack([-bends @ np.maximum(-self.knots, 0) ** 2 / 2, unit[0], bends])
+
+    def coefficients(self, curves: np.ndarray) -> np.ndarray:
+        return np.concatenate([curves[..., :1], np.exp(-curves[..., 1:]) @ self._by_slope], axis=-1)
+
+    def pull_back(self, curves: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        by_scale = -np.exp(-curves[..., 1:]) * (gradient[..., 1:] @ self._by_slope.T)
+        return np.concatenate([gradient[..., :1], by_scale], axis=-1)
+
+
+def warped(coefficients: np.ndarray, knots: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """y and dy/dx, for coefficients (..., terms) and x (..., values)."""
+    return _bent(coefficients, knots, x - coefficients[..., :1])
+
+
+def unwarped(coefficients: np.ndarray, knots: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The inverse of `warped`."""
+    z = (y - coefficients[..., 1:2]) / coefficients[..., 2:3]
+    if len(knots):
+        heights, slopes = _bent(coefficients, knots, knots)
+        curvatures = coefficients[..., WARP_TERMS:].cumsum(axis=-1)
+        piece = (heights[..., None, :] <= y[..., None]).sum(axis=-1) - 1
+        height, slope, curvature = (
+            np.take_along_axis(each, piece, -1) for each in (heights, slopes, curvatures)
+        )
+        rise = np.where(piece < 0, 0, y - height)
+        z = np.where(
+            piece < 0, z, knots[piece] + 2 * rise / (slope + np.sqrt(slope**2 + 2 * curvature * rise))
+        )
+    return z + coefficients[..., :1]
+
+
+def _bent(coefficients: np.ndarray, knots: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    past, bends = np.maximum(z[..., None] - knots, 0), coefficients[..., WARP_TERMS:, None]
+    offset, slope = coefficients[..., 1:2], coefficients[..., 2:3]
+    return offset + slope * z + (past**2 @ bends)[..., 0] / 2, slope + (past @ bends)[..., 0]

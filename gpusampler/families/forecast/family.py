@@ -1,0 +1,17 @@
+"""The forecast model, as the commands see it."""
+
+from functools import partial
+
+from gpusampler.core.family import Family
+from gpusampler.families.forecast.inputs import prepare
+from gpusampler.families.forecast.model import build
+from gpusampler.families.forecast.predictions import GaussianForecaster
+from gpusampler.families.forecasting import log_densities
+
+FORECAST = Family(
+    models=("forecast",),
+    prepare=prepare,
+    build=build,
+    log_densities=partial(log_densities, GaussianForecaster),
+    forecaster=GaussianForecaster,
+)

@@ -1,0 +1,17 @@
+"""The pacing model, as the commands see it."""
+
+from functools import partial
+
+from gpusampler.core.family import Family
+from gpusampler.families.forecasting import log_densities
+from gpusampler.families.pacing.inputs import prepare
+from gpusampler.families.pacing.model import PacingModel
+from gpusampler.families.pacing.predictions import PacingForecaster
+
+PACING = Family(
+    models=("pacing",),
+    prepare=prepare,
+    build=PacingModel,
+    log_densities=partial(log_densities, PacingForecaster),
+    forecaster=PacingForecaster,
+)

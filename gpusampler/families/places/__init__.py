@@ -1,0 +1,1 @@
+"""DPCluster on the positions at which one person stood still."""

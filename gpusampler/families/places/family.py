@@ -1,0 +1,8 @@
+"""The places model, as the commands see it."""
+
+from gpusampler.core.family import Family
+from gpusampler.families.places.inputs import prepare
+from gpusampler.families.places.model import build
+from gpusampler.families.places.predictions import log_densities
+
+PLACES = Family(models=("places",), prepare=prepare, build=build, log_densities=log_densities)

@@ -1,0 +1,197 @@
+"""The two priors on mixture weights, with their conditionals, batched over chains.
+
+A chain's atoms fill the first of a common number of slots; the other slots have log weight -inf. Every
+redraw keeps the occupied atoms, and breaks new ones off the remaining mass until less than `NEGLIGIBLE`
+runners are expected in what is left. So the number of clusters has no cap.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Protocol
+
+import numpy as np
+from scipy.special import digamma
+
+from gpusampler.backends.cpu.counts import SMALLEST_SHAPE, draw_tables
+from gpusampler.core.errors import SamplingError
+from gpusampler.core.protocols import Arrays
+
+NEGLIGIBLE = 1e-4
+MOST_ATOMS = 100_000
+
+
+class ConcentrationPrior(Protocol):
+    def draw(self, power: np.ndarray, rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A draw from prior(x) · x^power · exp(-rate · x)."""
+
+
+@dataclass(frozen=True)
+class GammaPrior:
+    shape: float
+    rate: float
+
+    def draw(self, power: np.ndarray, rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.maximum(rng.standard_gamma(self.shape + power) / (self.rate + rate), SMALLEST_SHAPE)
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Mixture weights and concentrations. Under a DP there is one group, and `log_top` equals its weights."""
+
+    log_weights: np.ndarray  # (chains, groups, slots)
+    log_top: np.ndarray  # (chains, slots): the weights that the groups vary around
+    log_rest: np.ndarray  # (chains,): the part of the top weights that no slot holds
+    alpha: np.ndarray  # (chains,): the DP's concentration, or the groups' around the top weights
+    gamma: np.ndarray  # (chains,): the concentration of the top weights; alpha under a DP
+
+    @property
+    def held(self) -> np.ndarray:
+        """Which slots hold an atom."""
+        return self.log_top > -np.inf
+
+    def arrays(self) -> Arrays:
+        return dict(vars(self))
+
+    @classmethod
+    def of(cls, state: Arrays) -> "Weights":
+        return cls(*(state[field.name] for field in fields(cls)))
+
+
+class WeightPrior(Protocol):
+    def redraw(
+        self, weights: Weights, counts: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Weights, np.ndarray]:
+        """Concentrations and weights given the counts, shaped (chains, groups, slots).
+
+        Also returns each new slot's source: the old slot of an occupied atom, or -1. The caller moves its
+        atoms' parameters with `carry`, and draws those with no source from their prior. The old
+        `log_weights` are not read, nor `log_top` of empty slots, so a collapsed move need not update them.
+        """
+
+
+@dataclass(frozen=True)
+class DirichletProcess:
+    """π ~ GEM(α)."""
+
+    alpha: ConcentrationPrior
+
+    def redraw(
+        self, weights: Weights, counts: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Weights, np.ndarray]:
+        sizes = counts.sum(axis=1)
+        runners = sizes.sum(axis=1, keepdims=True)
+        alpha = draw_concentration(self.alpha, weights.alpha, np.count_nonzero(sizes, axis=1), runners, rng)
+        log_top, log_rest, source = _draw_top(sizes, alpha, NEGLIGIBLE / runners[:, 0], rng)
+        return Weights(log_top[:, None], log_top, log_rest, alpha, alpha), source
+
+
+@dataclass(frozen=True)
+class HierarchicalDirichletProcess:
+    """β ~ GEM(γ), and π_r ~ DP(α, β) for each group; drawn through the table counts of Teh et al. (2006)."""
+
+    alpha: ConcentrationPrior
+    gamma: ConcentrationPrior
+
+    def redraw(
+        self, weights: Weights, counts: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Weights, np.ndarray]:
+        counts = counts.astype(np.int64)
+        runners = counts.sum(axis=2)
+        tables = draw_tables(counts, weights.alpha[:, None] * np.exp(weights.log_top), rng)
+        all_tables = tables.sum(axis=1)
+        alpha = draw_concentration(self.alpha, weights.alpha, all_tables, runners, rng)
+        dishes = np.count_nonzero(tables, axis=1)
+        gamma = draw_concentration(self.gamma, weights.gamma, dishes, all_tables[:, None], rng)
+        # Top mass b is expected to seat b times the expected number of tables.
+        seats = alpha * (digamma(alpha[:, None] + runners) - digamma(alpha[:, None])).sum(axis=1)
+        log_top, log_rest, source = _draw_top(tables, gamma, NEGLIGIBLE / seats, rng)
+        shapes = alpha[:, None, None] * np.exp(log_top)[:, None]
+        shapes = shapes + carry(counts.swapaxes(1, 2), source).swapaxes(1, 2)
+        log_gammas = np.where(log_top[:, None] > -np.inf, log_gamma_variates(shapes, rng), -np.inf)
+        return Weights(normalised(log_gammas), log_top, log_rest, alpha, gamma), source
+
+
+def even_weights(chains: int, groups: int, atoms: int, concentration: float = 1.0) -> Weights:
+    """A starting point."""
+    log_top = np.full((chains, atoms), -np.log(atoms))
+    log_weights = np.repeat(log_top[:, None], groups, axis=1)
+    alpha = np.full(chains, concentration)
+    return Weights(log_weights, log_top, np.full(chains, -np.inf), alpha, alpha)
+
+
+def carry(values: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """Values shaped (chains, slots, ...) moved to their new slots, with zero where there is no source."""
+    carried = values[np.arange(len(source))[:, None], source]
+    carried[source < 0] = 0
+    return carried
+
+
+def log_total(log_values: np.ndarray) -> np.ndarray:
+    """logsumexp over the last axis, which is kept; SciPy's costs more than a small model's kernels."""
+    peak = log_values.max(axis=-1, keepdims=True)
+    return peak + np.log(np.exp(log_values - peak).sum(axis=-1, keepdims=True))
+
+
+def normalised(log_values: np.ndarray) -> np.ndarray:
+    shifted = log_values - log_values.max(axis=-1, keepdims=True)
+    return shifted - log_total(shifted)
+
+
+def log_gamma_variates(shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """log Gamma(shape, 1), by G(a) = G(a + 1) · U^(1/a), which does not underflow for small shapes."""
+    shapes = np.maximum(shapes, SMALLEST_SHAPE)
+    return np.log(rng.standard_gamma(shapes + 1)) - rng.standard_exponential(shapes.shape) / shapes
+
+
+def draw_tilt(concentration: np.ndarray, customers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """-Σ log t, with t ~ Beta(c, n) for each group's n customers (Escobar and West, 1995).
+
+    Given it, the awkward factor Π Γ(c)/Γ(c + n) of the likelihood of c becomes exp(-tilt · c).
+    """
+    own = log_gamma_variates(concentration[:, None] + np.zeros(customers.shape), rng)
+    others = np.log(rng.standard_gamma(np.maximum(customers, 1)))
+    return np.where(customers > 0, np.logaddexp(0, others - own), 0).sum(axis=1)
+
+
+def draw_concentration(
+    prior: ConcentrationPrior,
+    current: np.ndarray,
+    tables: np.ndarray,
+    customers: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """A concentration given the number of tables in all, and the customers of each group."""
+    return prior.draw(tables, draw_tilt(current, customers, rng), rng)
+
+
+def _draw_top(
+    sizes: np.ndarray, concentration: np.ndarray, negligible: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(occupied, rest) ~ Dirichlet(sizes, c), and the rest broken by GEM(c) down to a negligible mass."""
+    rows = np.arange(len(sizes))[:, None]
+    occupied = np.count_nonzero(sizes, axis=1)[:, None]
+    order = np.argsort(sizes == 0, axis=1, kind="stable")[:, : occupied.max()]
+    shapes = np.column_stack([sizes[rows, order], concentration])
+    log_mass = normalised(np.where(shapes > 0, log_gamma_variates(shapes, rng), -np.inf))
+
+    # Each stick shrinks the log of the rest by an exponential variate of rate c.
+    log_rest, floor = log_mass[:, -1:], np.log(negligible)[:, None]
+    while (log_rest[:, -1:] > floor).any():
+        expected = (concentration[:, None] * (log_rest[:, -1:] - floor)).max()
+        if log_rest.shape[1] + expected > MOST_ATOMS:
+            raise SamplingError(
+                f"the concentration calls for over {MOST_ATOMS:,} clusters: tighten its prior"
+            )
+        drops = rng.standard_exponential((len(sizes), int(expected + 3 * expected**0.5) + 2))
+        log_rest = np.hstack([log_rest, log_rest[:, -1:] - (drops / concentration[:, None]).cumsum(axis=1)])
+    sticks = np.count_nonzero(log_rest > floor, axis=1)[:, None]
+
+    slots = np.arange((occupied + sticks).max())
+    is_old = slots < occupied
+    is_new = ~is_old & (slots < occupied + sticks)
+    log_top = np.full(is_old.shape, -np.inf)
+    source = np.full(is_old.shape, -1)
+    kept, broken = np.arange(order.shape[1]) < occupied, np.arange(log_rest.shape[1] - 1) < sticks
+    log_top[is_old], source[is_old] = log_mass[:, :-1][kept], order[kept]
+    before, after = log_rest[:, :-1][broken], log_rest[:, 1:][broken]
+    log_top[is_new] = before + np.log(-np.expm1(after - before))
+    return log_top, log_rest[rows, sticks][:, 0], source

@@ -1,1 +1,0 @@
-"""Likelihoods, weight priors and the named models."""

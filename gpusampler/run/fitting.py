@@ -1,0 +1,213 @@
+"""`fit` and `resume`."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gpusampler.backends.cpu.threads import available_threads
+from gpusampler.backends.select import select_backend
+from gpusampler.core.checks import whole_number
+from gpusampler.core.errors import InputError, UnconvergedWarning
+from gpusampler.core.family import Prepared
+from gpusampler.core.protocols import Arrays, Backend
+from gpusampler.core.settings import Settings
+from gpusampler.core.spelling import option
+from gpusampler.data.sources import Source, expand_sources
+from gpusampler.families.registry import family_of
+from gpusampler.run import launch
+from gpusampler.run.display import Display
+from gpusampler.run.request import Request, thread_count, time_limit
+from gpusampler.run.supervision import Controls, Observer
+from gpusampler.trace.file import Trace, open_trace
+from gpusampler.trace.reading import to_tree
+from gpusampler.trace.records import Progress
+from gpusampler.trace.storage import Memory, locked
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+Output = str | PathLike[str]
+
+
+def fit(
+    sources: Source | Sequence[Source],
+    output: Output | None = None,
+    *,
+    model: str = Settings.model,
+    device: str = "auto",
+    chains: int | None = None,
+    seed: int = Settings.seed,
+    draws: int | None = None,
+    max_time: float | None = None,
+    warmup: int | None = None,
+    sampler: str = Settings.sampler,
+    holdout: float = 0.0,
+    fold: int = 0,
+    priors: Mapping[str, float] | None = None,
+    options: Mapping[str, Any] | None = None,
+    columns: Mapping[str, str] | None = None,
+    chains_per_launch: int | None = None,
+    threads: int | None = None,
+    scheduler: Any = None,
+    resume: bool = False,
+    force: bool = False,
+    progress: bool = False,
+) -> "DataTree":
+    """Fit a model to files, patterns or DataFrames, until it converges or for exactly `draws` draws a chain.
+
+    The trace is streamed to `output`, or kept in memory if there is none. Ctrl-C, or the end of `max_time`
+    seconds, returns what was drawn: `attrs["converged"]` and `attrs["status"]` say how the run ended.
+    `resume` continues `output` if it exists, and `force` replaces it. `scheduler`, a Dask address or client,
+    spreads the chains over its workers. The other options are those of `gpusampler fit`.
+    """
+    request = Request(
+        model=model,
+        seed=seed,
+        chains=chains,
+        chains_per_launch=chains_per_launch,
+        warmup=warmup,
+        sampler=sampler,
+        holdout=holdout,
+        fold=fold,
+        priors=priors,
+        options=options,
+    )
+    with (
+        resources(device, threads, max_time, scheduler, _observer(progress)) as (backend, controls),
+        fitted(
+            sources, output, request, columns, draws, backend, controls, resume=resume, force=force
+        ) as trace,
+    ):
+        return _tree(trace)
+
+
+def resume(
+    path: Output,
+    *,
+    draws: int | None = None,
+    until_converged: bool = False,
+    device: str = "auto",
+    max_time: float | None = None,
+    threads: int | None = None,
+    scheduler: Any = None,
+    progress: bool = False,
+) -> "DataTree":
+    """Continue a run to its own target, or extend it to `draws` draws a chain or `until_converged`."""
+    with resources(device, threads, max_time, scheduler, _observer(progress)) as (backend, controls):
+        resume_trace(path, draws, until_converged, backend, controls)
+    with open_trace(path) as trace:
+        return _tree(trace)
+
+
+def sample(
+    inputs: Arrays,
+    settings: Settings,
+    *,
+    device: str = "auto",
+    draws: int | None = None,
+    max_time: float | None = None,
+    threads: int | None = None,
+) -> "DataTree":
+    """Run prepared inputs in memory, with no file and no signal handlers."""
+    with resources(device, threads, max_time, None, Observer()) as (backend, controls):
+        controls = replace(controls, interrupted=lambda: False)
+        target = whole_number("draws", draws, 1)
+        with launch.start(Memory(), Prepared(inputs), settings, target, backend, controls) as trace:
+            return _tree(trace)
+
+
+@contextmanager
+def resources(
+    device: str, threads: int | None, max_time: float | None, scheduler: Any, observer: Observer
+) -> Iterator[tuple[Backend, Controls]]:
+    """Where a run takes place, and for how long."""
+    threads = thread_count(threads) or available_threads()
+    controls = Controls(threads=threads, max_time=time_limit(max_time), observer=observer)
+    with ExitStack() as stack:
+        stack.callback(observer.close)
+        if scheduler is None:
+            backend, reason = select_backend(device)
+        else:
+            from gpusampler.run.dask_workers import Workers, connected
+
+            backend = workers = Workers(stack.enter_context(connected(scheduler)), device, controls)
+            reason, controls = workers.reason, replace(controls, workers=workers)
+        yield backend, replace(controls, device_note=f"Device: {backend.name}; {reason}")
+
+
+@contextmanager
+def fitted(
+    sources: Source | Sequence[Source],
+    output: Output | None,
+    request: Request,
+    columns: Mapping[str, str] | None,
+    draws: int | None,
+    backend: Backend,
+    controls: Controls,
+    *,
+    resume: bool = False,
+    force: bool = False,
+) -> Iterator[Trace]:
+    """Make or continue a fit, and give its trace with the draws still unread."""
+    prepare, target = family_of(request.model).prepare, whole_number("draws", draws, 1)
+    if prepare is None:
+        raise InputError(f"model {request.model} reads no files: fit it with its estimator in Python")
+    if resume and (force or output is None):
+        raise InputError("resume needs an output file, and cannot be combined with force")
+    with ExitStack() as stack:
+        disk = None if output is None else stack.enter_context(locked(output))
+        existing = disk if disk and disk.path.exists() else None
+        if existing and any(
+            isinstance(x, Path) and x.samefile(existing.path) for x in expand_sources(sources)
+        ):
+            raise InputError(f"{output} is an input: choose another output file")
+        if existing and not (resume or force):
+            raise InputError(
+                f"{output} exists: use {option('resume', True)} to continue it, or {option('force', True)} "
+                "to replace it"
+            )
+        if existing and resume:
+            with open_trace(existing.path) as trace:
+                settings = request.settings(backend.name, trace.header.settings)
+                launch.require_same_settings(trace, output, settings)
+                launch.require_same_inputs(trace, output, prepare(sources, settings, columns or {}).inputs)
+            launch.carry_on(existing, target, backend, controls)
+            yield stack.enter_context(open_trace(existing.path))
+        else:
+            settings = request.settings(backend.name)
+            launch.require_judgeable(settings, target)
+            prepared = prepare(sources, settings, columns or {})
+            settings = request.settings(backend.name, rows=prepared.reading.get("used", 0))
+            yield stack.enter_context(
+                launch.start(disk or Memory(), prepared, settings, target, backend, controls)
+            )
+
+
+def resume_trace(
+    path: Output, draws: int | None, until_converged: bool, backend: Backend, controls: Controls
+) -> Progress:
+    if until_converged and draws is not None:
+        raise InputError("give a number of draws or run until converged, not both")
+    with open_trace(path):  # a bad path is told as such, before a lock is made beside it
+        pass
+    with locked(path) as disk:
+        with open_trace(path) as trace:
+            target = None if until_converged else whole_number("draws", draws, 1) or trace.progress.target
+        return launch.carry_on(disk, target, backend, controls)
+
+
+def _observer(progress: bool) -> Observer:
+    if not progress:
+        return Observer()
+    return Display()
+
+
+def _tree(trace: Trace) -> "DataTree":
+    if (status := trace.progress.status) not in ("converged", "finished"):
+        message = f"The fit stopped before its target ({status}) and has not converged."
+        warnings.warn(message, UnconvergedWarning, stacklevel=3)
+    return to_tree(trace)

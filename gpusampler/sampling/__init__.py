@@ -1,1 +1,0 @@
-"""Moves, the run loop and convergence."""
