@@ -14,8 +14,8 @@ from gpusampler.data.cells import holds_any, joined_bytes, to_text
 AUTHOR = "gpusampler"  # in a workbook's properties
 
 _CHUNK_ROWS = 100_000
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_HARMLESS = r"^ *([+-][\d.,:]+([eE][+-]?\d+)?%?|[-:]+) *$"  # signed numbers and times, and dashes for "none"
+FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+HARMLESS = r"^ *([+-][\d.,:]+([eE][+-]?\d+)?%?|[-:]+) *$"  # signed numbers and times, and dashes for "none"
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's limits
 
 
@@ -79,7 +79,7 @@ def _cells(column: pd.Series) -> pa.Array:
         return pa.array(column, from_pandas=True).cast(pa.string()).fill_null("")
     text = to_text(column).cast(pa.string()).fill_null("")
     if holds_any(text, b"=+-@\t\r"):
-        risky = pc.and_not(*(pc.match_substring_regex(text, pattern) for pattern in (_FORMULA, _HARMLESS)))
+        risky = pc.and_not(*(pc.match_substring_regex(text, pattern) for pattern in (FORMULA, HARMLESS)))
         text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
     # Semicolons and tabs are quoted too, since some locales' spreadsheets split on them.
     if holds_any(text, b'",;\t\r\n'):

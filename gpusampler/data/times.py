@@ -133,6 +133,18 @@ def parse_time(time: object, typical_s: float | None = None) -> float:
     return seconds
 
 
+def typed_time_syntax() -> dict[str, object]:
+    """The patterns of `parse_time`, with groups named as JavaScript names them, for the pages' twin of it."""
+    *clocks, pair = (pattern.replace("(?P<", "(?<") for pattern in (*_SPELLINGS, _PAIR))
+    return {
+        "clocks": clocks,
+        "twoParts": _SPELLINGS.index(_MINUTES_AND_SECONDS),
+        "partSeconds": _PART_SECONDS,
+        "pair": pair,
+        "leastNetShare": _LEAST_NET_SHARE,
+    }
+
+
 def _without_am_pm(text: pa.Array) -> pa.Array:
     """Spreadsheets show the duration 0:45:12 as 12:45:12 AM. No race is timed at those hours of the day."""
     if matches(text, r"\b(12|0?[1-5]):\d\d:\d\d ?am$").sum() <= matches(text, "[ap]m$").sum() / 2:

@@ -1,10 +1,11 @@
 """What a page is made of. All text here is plain: the template escapes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from matplotlib.figure import Figure
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _HALF_PAGE_LETTERS = 62
 _NAME_LETTERS = 30  # a longer name of a row is wrapped
@@ -15,6 +16,17 @@ class Cell:
     text: str
     detail: str = ""  # in small print, as for an interval
     flagged: bool = False
+    # Its cells in CSV, by what each adds to the column's name. By default, `text` and then `detail`.
+    values: Mapping[str, str] | None = None
+    link: str = ""
+
+    @classmethod
+    def with_interval(cls, text: str, low: str, high: str) -> "Cell":
+        return cls(text, f"{low} to {high}", values={"": text, "low": low, "high": high})
+
+    @classmethod
+    def span(cls, low: str, high: str) -> "Cell":
+        return cls(f"{low} to {high}", values={"low": low, "high": high})
 
 
 Row = Sequence[Cell | str]
@@ -30,7 +42,7 @@ class Fact(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
-    figure: Figure
+    figure: "Figure"
     caption: str
 
 
@@ -58,6 +70,12 @@ class Table:
 
 @dataclass(frozen=True)
 class Calculator:
+    """`templates/calculators/NAME.html` has its fields and answers, and `NAME.js` works those out.
+
+    The first sees `data` as a Jinja variable, and the second as JSON: see `templates/calculator.js`.
+    """
+
+    name: str
     data: dict[str, Any]
 
 

@@ -1,19 +1,12 @@
 """`report`: a fit as one self-contained page."""
 
-import base64
-import io
 import os
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 
 import matplotlib.style
 import xarray as xr
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from gpusampler.core.errors import UnconvergedWarning
 from gpusampler.data.output import check_output, write_bytes
@@ -25,6 +18,7 @@ from gpusampler.reporting.findings.chains import ChainFindings
 from gpusampler.reporting.findings.finish import FinishFindings
 from gpusampler.reporting.findings.places import PlaceFindings
 from gpusampler.reporting.findings.splits import SplitFindings
+from gpusampler.reporting.rendering import render
 from gpusampler.reporting.sections import diagnostics, finish, places, splits
 from gpusampler.trace.reading import Fit, caveat, open_fit, require_model
 
@@ -57,17 +51,13 @@ def report(
         chains, has_draws = ChainFindings(tree), tree["posterior"].sizes["draw"] > 0
         story = _story(tree, race) if has_draws else _NO_DRAWS
         checks = [diagnostics.convergence_section(chains)] if has_draws else []
-        html = (
-            _templates()
-            .get_template("page.html")
-            .render(
-                story=story,
-                title=title or story.subject,
-                alert=diagnostics.alert(chains),
-                checks=[*checks, diagnostics.data_section(chains)],
-                model=tree.attrs["model"],
-                version=version("gpusampler"),
-            )
+        html = render(
+            "page.html",
+            story=story,
+            title=title or story.subject,
+            alert=diagnostics.alert(chains),
+            checks=[*checks, diagnostics.data_section(chains)],
+            model=tree.attrs["model"],
         )
     if output is not None:
         write_bytes([html.encode(errors="replace")], output)
@@ -94,29 +84,3 @@ def _own_settings() -> Iterator[None]:
         warnings.simplefilter("ignore", UnconvergedWarning)
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
-
-
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"image": _image, "prose": _prose, "kind": lambda block: type(block).__name__}
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    return templates
-
-
-def _image(figure: Figure) -> str:
-    """As an image's address. An SVG that is shown as an image can run no script and load nothing."""
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-
-
-def _prose(text: str) -> Markup:
-    """Escaped, with `gpusampler ...` commands set as code."""
-    parts = re.split(r"`(gpusampler [\w .-]+)`", text)
-    return Markup().join(Markup("<code>{}</code>").format(x) if at % 2 else x for at, x in enumerate(parts))

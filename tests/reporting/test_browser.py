@@ -5,14 +5,16 @@ import pandas as pd
 import pytest
 
 import gpusampler
+from gpusampler import InputError
 from gpusampler.data.output import format_time
 from gpusampler.data.times import parse_time
 
 ASK = """rows => rows.map(row => {
-    const form = document.getElementById("calculator");
+    const form = document.getElementById("grade");
     for (const [name, value] of Object.entries(row)) form.elements[name].value = value;
     form.dispatchEvent(new Event("input"));
-    return ["percentile", "graded", "interval", "remark"].map(id => document.getElementById(id).textContent);
+    const shown = name => form.querySelector(`[data-answer=${name}]`).textContent;
+    return ["percentile", "graded", "interval", "remark"].map(shown);
 })"""
 NAMES = {"M": "Men", "F": "Women", "X": "Sex X"}
 
@@ -79,13 +81,56 @@ def test_a_time_in_two_parts_is_read_as_grade_reads_it(visit, trace, case, age, 
     tab.get_by_role("textbox", name="Time").fill(time)
     tab.keyboard.press("Enter")
     expected = gpusampler.grade(trace(case), time=time, sex="F", age=age)["graded_s"][0]
-    assert parse_time(tab.inner_text("#graded")) == pytest.approx(expected, abs=0.7)
+    assert parse_time(tab.inner_text("[data-answer=graded]")) == pytest.approx(expected, abs=0.7)
+
+
+SPELLINGS = [
+    *("3:50", "3:50:07", " 3:5:7 ", "03:50:07,4", "230:07", "23:50", "3.50.07", "2:25.31,4", "３:５０:０７"),
+    *(
+        "3h50",
+        "3H50:07",
+        "3 h 50 min 7 s",
+        "3h50'07''",
+        "3h50’07”",
+        "PT3H50M7S",
+        "230 min",
+        "3.5 hours",
+        "4h",
+    ),
+    *("13807", "13807.5", "1430", "'3:50:07", '="3:50:07"', "3:50:07 AM", "12:23:50 am", "3:50:07 PB"),
+    *(
+        "3:50:07 (3:48:00)",
+        "3:50:07 (5:27)",
+        "0 days 03:50:07",
+        "3.50",
+        "3:75:00",
+        "-3:50",
+        "0:00",
+        "",
+        "soon",
+    ),
+]
+
+
+@pytest.mark.parametrize("typical_s", [15_000, 1700])
+def test_a_page_reads_times_as_python_does(visit, typical_s):
+    def in_python(text):
+        try:
+            return parse_time(text, typical_s)
+        except InputError:
+            return None
+
+    script = "([texts, s]) => texts.map(text => { try { return readTime(text, s) } catch { return null } })"
+    expected = {text: in_python(text) for text in SPELLINGS}
+    assert sum(map(bool, expected.values())) > 2
+    read = visit("addp").evaluate(script, [SPELLINGS, typical_s])
+    assert dict(zip(SPELLINGS, read, strict=True)) == pytest.approx(expected)
 
 
 def test_bad_entries_get_a_reason_and_no_result(visit):
     entries = {
         "h:mm:ss": [("40", "soon"), ("40", ""), ("40", "3:75:00")],
-        "Give a time from": [("40", "0:50:00"), ("40", "23:00:00")],
+        "Give a time from": [("40", "1:30:00"), ("40", "15:00:00")],
         "whole years": [("", "4:00:00"), ("-4", "4:00:00"), ("400", "4:00:00")],
     }
     tab = visit("addp")

@@ -139,7 +139,7 @@ def test_text_from_files_stays_text(page_of, hostile):
     page = parsed(page_of("group and covariate"))
     assert hostile in [option.text for option in page.find_all("option")]
     assert "<b>km</b>" in page.h1.text
-    assert len(page.find_all("script")) == 2 and not page.find(onerror=True)
+    assert not page.find(onerror=True)
     assert any("_Harriers" in chart and "</script>" in chart for chart in chart_words(page))
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from gpusampler.analysis.tables.fairness import TOPS, departing
 from gpusampler.reporting import figures
-from gpusampler.reporting.calculator import calculator_data
+from gpusampler.reporting.calculators.grade import calculator_data
 from gpusampler.reporting.content import Calculator, Cell, Chart, Row, Section, Table
 from gpusampler.reporting.findings.finish import FinishFindings
 from gpusampler.reporting.words import capital, counted, listed
@@ -18,7 +18,7 @@ def calculator_section(found: FinishFindings) -> Section:
         f"A percentile is the share of comparable runners in {found.field} who finish ahead, so low is fast. "
         f"The graded time is what {found.reference} run at that percentile, which puts all on one scale."
     ]
-    return Section("Calculator", "Grade a result", text, [Calculator(calculator_data(found))])
+    return Section("Calculator", "Grade a result", text, [Calculator("grade", calculator_data(found))])
 
 
 def standards_section(found: FinishFindings) -> Section:

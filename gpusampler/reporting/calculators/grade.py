@@ -11,6 +11,7 @@ import numpy as np
 
 from gpusampler.analysis.grading import grade_grid
 from gpusampler.backends.cpu.threads import available_threads
+from gpusampler.reporting.calculators.packing import packed
 from gpusampler.reporting.findings.finish import FinishFindings
 
 LATEST_YEARS = 6
@@ -56,16 +57,9 @@ def _field(found: FinishFindings, race: str) -> dict[str, Any]:
     return {
         "name": race,
         "seconds": grid["seconds"].to_numpy().round(2).tolist(),
-        "graded": _packed(_TENTHS * graded),
-        "below": _packed(graded - low),
-        "above": _packed(high - graded),
+        "graded": packed(_TENTHS * graded),
+        "below": packed(graded - low),
+        "above": packed(high - graded),
         "steps": steps.round(1).tolist(),
         "percentiles": np.interp(steps, ordered, percentile[known].ravel()[order]).round(4).tolist(),
     }
-
-
-def _packed(rows: np.ndarray) -> list[list[int] | None]:
-    """Each row's whole numbers as second differences, which are short. A kind without a grade has None."""
-    whole = np.rint(np.nan_to_num(rows)).astype(int)
-    packed = np.diff(whole, 2, prepend=np.zeros((len(rows), 2), int)).tolist()
-    return [None if np.isnan(row[0]) else values for row, values in zip(rows, packed, strict=True)]

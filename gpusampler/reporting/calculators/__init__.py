@@ -1,0 +1,1 @@
+"""The tables from which the pages' calculators work out what the commands would say."""

@@ -1,0 +1,10 @@
+"""Smooth rows of numbers in few characters. `unpack` in `templates/calculator.js` is the inverse."""
+
+import numpy as np
+
+
+def packed(rows: np.ndarray) -> list[list[int] | None]:
+    """Each row's whole numbers as second differences, which are short. A row of NaN becomes None."""
+    whole = np.rint(np.nan_to_num(rows)).astype(int)
+    differences = np.diff(whole, 2, prepend=np.zeros((len(rows), 2), int)).tolist()
+    return [None if np.isnan(row[0]) else values for row, values in zip(rows, differences, strict=True)]
