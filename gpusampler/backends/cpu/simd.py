@@ -16,6 +16,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, overload, register_model
 
+from gpusampler.backends.cpu.kernel_cache import KernelCache
+
 LANES = 16
 LOWEST_EXPONENT = -100.0  # exp2 clamps here, which keeps clear of slow denormals
 
@@ -23,7 +25,6 @@ FLOATS = ir.VectorType(ir.FloatType(), LANES)
 WORDS = ir.VectorType(ir.IntType(32), LANES)
 Vec: TypeAlias = Any  # for annotations
 
-kernel: Callable[..., Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
 inlined: Callable[..., Any] = numba.njit(forceinline=True, error_model="numpy")
 intrinsic: Callable[..., Any] = numba.extending.intrinsic
 
@@ -40,6 +41,13 @@ _LOG2 = (
     -0.721347199,
     1.442695,
 )
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, to run without the GIL, and keep the machine code for later runs."""
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
 class VectorType(types.Type):
