@@ -2,10 +2,10 @@
 
     python experiments/gpu_check.py [-o gpu_check.json] [--finish FILE...] [--splits FILE...]
 
-Run it from a checkout with the `test` extra installed. It runs the `gpu` tests, alone and under
-compute-sanitizer; times every kernel of the three likelihoods at 64 chains; runs whole fits on both back
-ends; and runs NumPyro if it is installed. The JSON file is rewritten after each part. The status is 1 if a
-test, the sanitizer or a part failed; a missed speed target is only reported.
+Run it from a checkout with the `test` extra installed. It runs the `gpu` tests, alone and under compute-
+sanitizer; runs NumPyro if it is installed; times every kernel of the three likelihoods at 64 chains; and runs
+whole fits on both back ends. The JSON file is rewritten after each part. The status is 1 if a test, the
+sanitizer or a part failed; a missed speed target is only reported.
 """
 
 import argparse
@@ -21,10 +21,9 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import cycle, islice
 from pathlib import Path
 from types import SimpleNamespace
@@ -32,6 +31,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 from gpu_workloads import ROOT, Iterations, add_data_options, around, data_for
 from threadpoolctl import threadpool_limits
 
@@ -56,7 +56,6 @@ class Timeline:
 
     def __init__(self, cupy: Any) -> None:
         self._cuda = cupy.cuda
-        self.gpu: str = cupy.cuda.Device().pci_bus_id
         self.launches: list[tuple[str, Any, Any]] = []
         timeline = self
 
@@ -96,17 +95,21 @@ def watching(gpu: str) -> Iterator[list[float]]:
 
 def run(command: list[Any], seconds: float) -> Figures:
     with tempfile.TemporaryFile("w+", errors="replace") as log:  # a pipe would wait for orphans
-        try:
-            failed = subprocess.run(command, cwd=ROOT, stdout=log, stderr=log, timeout=seconds).returncode
-            status = "failed" if failed else "passed"
-        except subprocess.TimeoutExpired:
-            status = "out of time"
+        with psutil.Popen(command, cwd=ROOT, stdout=log, stderr=log) as child:
+            try:
+                status = "failed" if child.wait(max(seconds, 0)) else "passed"
+            except psutil.TimeoutExpired:
+                status = "out of time"
+                for process in [*child.children(recursive=True), child]:  # an orphan would keep the GPU
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
         log.seek(0)
         return {"status": status, "output": log.read()[-4000:].splitlines()}
 
 
 def run_tests(options: argparse.Namespace, seconds: float) -> Figures:
-    """The three runs go side by side, as nothing is being timed yet."""
+    """One run at a time. The plain one takes what it needs, and the sanitizer's share the rest."""
+    deadline = time.monotonic() + seconds
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=line", "-p", "no:cacheprovider"]
     # Files without a back end's fixture are not even collected, so their libraries need not be installed.
     files = [x for x in sorted(ROOT.glob("tests/**/test_*.py")) if USES_BACKEND.search(x.read_text("utf-8"))]
@@ -120,15 +123,17 @@ def run_tests(options: argparse.Namespace, seconds: float) -> Figures:
             commands[tool] = [*checked, *pytest, "-k", "twin or kernel"]
         else:
             results[tool] = {"status": "skipped", "reason": "compute-sanitizer is not on the path"}
-    with ThreadPoolExecutor() as pool:
-        return results | dict(
-            zip(commands, pool.map(partial(run, seconds=seconds), commands.values()), strict=True)
-        )
+    for number, (name, command) in enumerate(commands.items()):
+        sharers = len(commands) - number if number else 1
+        results[name] = run(command, (deadline - time.monotonic()) / sharers)
+    return results
 
 
-def time_iterations(model: str, timeline: Timeline, options: argparse.Namespace, seconds: float) -> Figures:
+def time_iterations(
+    model: str, opened: Callable[[], Timeline], options: argparse.Namespace, seconds: float
+) -> Figures:
     """Each kernel's time in one batch, and the rate of a sweep of `options.chains` chains."""
-    sweeps = []
+    timeline, sweeps = opened(), []
 
     def remember(original: Callable[..., Any], *arguments: Any) -> Any:
         sweeps.append((original, *arguments))
@@ -215,11 +220,14 @@ def time_numpyro(options: argparse.Namespace, seconds: float) -> Figures:
         return json.loads(out.read_text()) if ran["status"] == "passed" else ran
 
 
-def parts(
-    timeline: Timeline, options: argparse.Namespace
-) -> Iterator[tuple[str, float, Callable[..., Figures]]]:
-    """Each part's name, its most seconds, and the function that takes them."""
+def parts(cupy: Any, options: argparse.Namespace) -> Iterator[tuple[str, float, Callable[..., Figures]]]:
+    """Each part's name, its most seconds, and the function that takes them.
+
+    A GPU may admit one process at a time, so this one opens it only when its children have ended.
+    """
     yield "tests", 120, partial(run_tests, options)
+    yield "numpyro", 90, partial(time_numpyro, options)
+    timeline = cache(partial(Timeline, cupy))
     for model, seconds in [("addp", 8), ("fair", 8), ("pacing", 20), ("forecast", 20)]:
         yield f"{model} iterations", seconds, partial(time_iterations, model, timeline, options)
     many = {"chains_per_launch": options.chains, "draws": LONG_RUN_DRAWS}
@@ -232,8 +240,11 @@ def parts(
         ("pacing on cuda", 40, {"device": "cuda"}),
         ("forecast on cuda", 15, {"device": "cuda"}),
     ]:
-        yield name, seconds, partial(time_fit, name.split()[0], timeline.gpu, options, **given)
-    yield "numpyro", 90, partial(time_numpyro, options)
+        yield (
+            name,
+            seconds,
+            partial(time_fit, name.split()[0], cupy.cuda.Device().pci_bus_id, options, **given),
+        )
 
 
 def targets(measured: Figures) -> Figures:
@@ -288,19 +299,19 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--dry-run", action="store_true", help="take only a few steps of each part")
     options = parser.parse_args(arguments)
     try:
-        timeline = Timeline(importlib.import_module("cupy"))
-        timeline.backend.probe()
+        cupy = device.import_cupy()
+        gpu = device.describe(cupy.cuda.runtime.getDeviceProperties(0))  # which makes no context
     except Exception as error:
         parser.error(f"no usable GPU ({type(error).__name__}: {error})")
 
     measured: Figures = {}
     report = {
-        "gpu": timeline.backend.description,
+        "gpu": gpu,
         "host": f"{platform.platform()}, {available_threads()} cores, Python {platform.python_version()}",
         "data": {"finish": options.finish or "simulated", "splits": options.splits or "simulated"},
         "parts": measured,
     }
-    for name, seconds, measure in parts(timeline, options):
+    for name, seconds, measure in parts(cupy, options):
         began = time.monotonic()
         try:
             left = deadline - began

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 from emulator import stand_in
 
-from gpusampler.backends.cuda import device
+from gpusampler.backends.cuda import device, source
 from gpusampler.backends.select import select_backend
 from gpusampler.core.errors import InputError, SamplingError
 
@@ -114,7 +115,7 @@ def test_running_out_of_memory_says_what_to_do(cuda_backend):
     ("text", "advice"),
     [
         ("cudaErrorMemoryAllocation: out of memory", "use fewer chains"),
-        ("cudaErrorECCUncorrectable: uncorrectable ECC error encountered", "use --device cpu"),
+        ("cudaErrorECCUncorrectable: uncorrectable ECC error encountered", "use device='cpu'"),
     ],
 )
 def test_a_failure_in_queued_work_is_one_clear_line(emulated, monkeypatch, text, advice):
@@ -124,6 +125,44 @@ def test_a_failure_in_queued_work_is_one_clear_line(emulated, monkeypatch, text,
     monkeypatch.setattr(stand_in.Event, "synchronize", fail)
     with pytest.raises(SamplingError, match=rf"^the GPU, .* failed \({text}\): {advice}"):
         emulated.download(*emulated.upload(np.ones(3)))
+
+
+def test_a_wait_leaves_the_core_free(emulated, monkeypatch):
+    waits = []
+    monkeypatch.setattr(stand_in.Event, "synchronize", lambda event: waits.append(event.block))
+    emulated.download(*emulated.upload(np.ones(3)))
+    assert waits == [True]
+
+
+def test_a_compilers_refusal_is_one_clear_line(emulated, monkeypatch):
+    def refuse(*_, **__):
+        raise stand_in.CompileException('a.cu(1): warning: unused\na.cu(3): error: "x" is undefined\n  x;\n')
+
+    monkeypatch.setattr(stand_in.RawKernel, "__init__", refuse)
+    with pytest.raises(
+        SamplingError, match=r'^a kernel does not compile .*\(3\): error: "x" is undefined\): '
+    ):
+        emulated.with_own_stream().kernel("probe", "random_words")
+
+
+def test_the_compiler_is_given_ascii():
+    files = sorted(source.kernel_folder().glob("*.cu"))
+    assert not all(file.read_bytes().isascii() for file in files)
+    assert all(source.load_source(file.stem, {}).isascii() for file in files)
+
+
+def test_cupy_gets_a_folder_for_its_kernels_when_the_home_is_read_only(tmp_path):
+    (tmp_path / "home").touch()
+    (tmp_path / "cupy.py").write_text(
+        "import os\n"
+        "os.makedirs(os.getenv('CUPY_CACHE_DIR', os.path.expanduser('~/.cupy/kernel_cache')), exist_ok=True)"
+    )
+    folders = dict.fromkeys(["HOME", "USERPROFILE"], str(tmp_path / "home")) | {"TMPDIR": str(tmp_path)}
+    code = "from gpusampler.backends.cuda.device import import_cupy; print(import_cupy().__file__)"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | folders, capture_output=True
+    )
+    assert str(tmp_path).encode() in done.stdout, done.stderr
 
 
 def test_streams_share_counters_but_no_arrays(emulated):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from emulator import emulated_cupy, nvrtc
+from emulator import emulated_cupy, nvrtc, stand_in
 
 TINY = ["--scale", "0.001", "--chains", "3"]
 
@@ -28,9 +28,25 @@ def test_gpu_check_measures_every_part_on_the_emulator(script, emulated, tmp_pat
     monkeypatch.setitem(sys.modules, "cupy", emulated_cupy())
     monkeypatch.setitem(sys.modules, "numpyro", None)
     monkeypatch.setattr(subprocess.Popen, "terminate", subprocess.Popen.wait)  # until the samples are out
-    status = script("gpu_check").main(["--dry-run", *TINY, "-o", str(tmp_path / "out.json")])
+    check, users = script("gpu_check"), []
+    run, open_stream = check.run, stand_in.Stream.__init__
+
+    def run_alone(*arguments):
+        assert not users, "the GPU admits one process"
+        users.append("a child")
+        try:
+            return run(*arguments)
+        finally:
+            users.clear()
+
+    monkeypatch.setattr(check, "run", run_alone)
+    monkeypatch.setattr(
+        stand_in.Stream, "__init__", lambda *a, **k: (users.append("us"), open_stream(*a, **k))[1]
+    )
+    status = check.main(["--dry-run", *TINY, "-o", str(tmp_path / "out.json")])
     report = json.loads((tmp_path / "out.json").read_text())
     parts = report["parts"]
+    assert list(parts)[:2] == ["tests", "numpyro"]
     tests = {name: run["status"] for name, run in parts.pop("tests").items()}
     assert tests == {"gpu tests": "passed", "memcheck": "passed", "racecheck": "failed"}
     assert status == 1

@@ -43,6 +43,10 @@ class CUDAError(RuntimeError):
     pass
 
 
+class CompileException(Exception):
+    pass
+
+
 class MemoryPointer:
     def __init__(self, guarded, stream, offset=0):
         self.guarded, self.stream, self.offset = guarded, stream, offset
@@ -92,6 +96,9 @@ def elapsed_milliseconds(start, end):
 
 
 class Event:
+    def __init__(self, block=False, disable_timing=False):
+        self.block = block
+
     def record(self):
         self.seconds = time.perf_counter()
 
@@ -109,14 +116,15 @@ class Stream:
     def __exit__(self, *error):
         _current.streams.pop()
 
-    def record(self):
-        return Event()
+    def record(self, event=None):
+        return event or Event()
 
 
 class RawKernel:
     _check_races = False
 
     def __init__(self, code, name, options=()):
+        code.encode("ascii")  # CuPy writes it in the locale's encoding
         self._library = library = build(code, self._check_races)
         self.name = name
         describe, self._launch = library[f"describe_{name}"], library[f"launch_{name}"]
@@ -167,6 +175,7 @@ cuda = SimpleNamespace(
     Event=Event,
     Stream=Stream,
     get_elapsed_time=elapsed_milliseconds,
+    compiler=SimpleNamespace(CompileException=CompileException),
     driver=SimpleNamespace(CUDADriverError=CUDAError),
     alloc=alloc,
     alloc_pinned_memory=bytearray,

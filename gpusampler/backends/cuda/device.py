@@ -13,16 +13,21 @@ Only `download` waits, and it releases the GIL, so one batch's host work overlap
 
 import math
 import operator
+import os
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpusampler.backends.cache_folders import cache_folders, is_writable
 from gpusampler.backends.cuda.source import COMPILER_OPTIONS, Parameter, load_source, signatures
 from gpusampler.core.errors import SamplingError
 from gpusampler.core.spelling import option
@@ -115,12 +120,12 @@ class CudaBackend:
 
     def __init__(self, cupy: Any = None, number: int | None = None) -> None:
         self._stand_in = cupy
-        self._cupy = cupy = cupy or import_module("cupy")
+        self._cupy = cupy = cupy or import_cupy()
         self._device = cupy.cuda.Device(number)
         self._lock = threading.RLock()
         self.counters = Counters()
         properties = cupy.cuda.runtime.getDeviceProperties(self._device.id)
-        self.description = f"{properties['name'].decode()} ({properties['totalGlobalMem'] / 2**30:.0f} GB)"
+        self.description = describe(properties)
         self.most_processes: int = max(1, properties["totalGlobalMem"] // _BYTES_A_PROCESS)
         self.max_shared_bytes: int = properties["sharedMemPerBlockOptin"]
         self._open_stream()
@@ -163,6 +168,13 @@ class CudaBackend:
             advice = "use fewer chains, stop other jobs on it, or " * ("out of memory" in cause.lower())
             raise SamplingError(
                 f"the GPU, {self.description}, failed ({cause}): {advice}use {option('device', 'cpu')}"
+            ) from error
+        except cuda.compiler.CompileException as error:
+            log = str(error).strip().splitlines()
+            cause = next((line for line in log if "error" in line), log[0] if log else "no reason given")
+            raise SamplingError(
+                f"a kernel does not compile for {self.description} ({cause}): "
+                f"check the CUDA extra against the driver, or use {option('device', 'cpu')}"
             ) from error
 
     def kernel(self, file: str, function: str, **defines: int) -> Kernel:
@@ -222,7 +234,8 @@ class CudaBackend:
                 views |= {a: np.ndarray(a.shape, a.dtype, pinned, a.offset - start) for a in group}
                 self.counters.downloads += 1
                 self.counters.bytes_down += size
-            finished = self._stream.record()
+            # Any other wait would spin on a core that another batch's host work needs.
+            finished = self._stream.record(self._cupy.cuda.Event(block=True, disable_timing=True))
             staged, self._staged = self._staged, []
         with self._explaining_failures():
             finished.synchronize()
@@ -239,6 +252,19 @@ class CudaBackend:
     def _pinned(self, size: int) -> np.ndarray:
         with self.queue():
             return np.frombuffer(self._cupy.cuda.alloc_pinned_memory(max(size, 1)), np.uint8, size)
+
+
+def describe(properties: dict[str, Any]) -> str:
+    return f"{properties['name'].decode()} ({properties['totalGlobalMem'] / 2**30:.0f} GB)"
+
+
+def import_cupy() -> Any:
+    """CuPy cannot be imported, or compile, without a folder for its kernels. Its own is in the home."""
+    if "cupy" not in sys.modules and find_spec("cupy") and "CUPY_CACHE_DIR" not in os.environ:
+        usual = Path(os.path.expanduser("~/.cupy/kernel_cache"))
+        if (folder := next(filter(is_writable, cache_folders(usual)), usual)) != usual:
+            os.environ["CUPY_CACHE_DIR"] = str(folder)
+    return import_module("cupy")
 
 
 def _as_tuple(shape: Shape) -> tuple[int, ...]:

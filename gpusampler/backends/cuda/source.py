@@ -46,7 +46,10 @@ def kernel_folder() -> Path:
 
 
 def load_source(file: str, defines: Mapping[str, int]) -> str:
-    """`file`.cu as one self-contained text, so that the compiler's cache sees any change to a header."""
+    """`file`.cu as one self-contained text, so that the compiler's cache sees any change to a header.
+
+    It is ASCII, because CuPy writes it to a file in the locale's encoding, which may have no Greek letters.
+    """
     included: set[str] = set()
 
     def expand(name: str) -> str:
@@ -62,7 +65,7 @@ def load_source(file: str, defines: Mapping[str, int]) -> str:
         return f'#line 1 "{name}"\n{_INCLUDE.sub(include, text)}'
 
     header = "".join(f"#define {name} {int(value)}\n" for name, value in sorted(defines.items()))
-    return header + expand(f"{file}.cu")
+    return header + expand(f"{file}.cu").encode("ascii", "backslashreplace").decode()
 
 
 def signatures(source: str) -> dict[str, tuple[Parameter, ...]]:

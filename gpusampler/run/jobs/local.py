@@ -5,8 +5,8 @@ import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 
+from gpusampler.backends.cuda.device import import_cupy
 from gpusampler.backends.select import select_backend
 from gpusampler.core.errors import InputError
 from gpusampler.run.dask_workers import distributed
@@ -19,7 +19,7 @@ def visible_gpus(device: str) -> list[str]:
     count = 0
     if device in ("auto", "cuda"):
         with suppress(ImportError, RuntimeError):  # no CuPy, or no driver
-            count = import_module("cupy").cuda.runtime.getDeviceCount()
+            count = import_cupy().cuda.runtime.getDeviceCount()
     if not count:
         select_backend(device)  # refuses "cuda", with the cause
     allotted = os.environ.get("CUDA_VISIBLE_DEVICES")
