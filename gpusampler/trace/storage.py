@@ -4,15 +4,16 @@ import io
 import os
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from gpusampler.core.errors import InputError
+from gpusampler.trace.locking import exclusive
 
 RENAME_PATIENCE_SECONDS = 30.0
 
@@ -77,8 +78,8 @@ class Memory:
 class Disk:
     """A trace's path, whose lock is held."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, holds_lock: Callable[[], bool]) -> None:
+        self.path, self._holds_lock = path, holds_lock
         self._draft = path.with_name(f".{path.name}.draft")
 
     def __str__(self) -> str:
@@ -90,6 +91,7 @@ class Disk:
     @contextmanager
     def draft(self) -> Iterator[DiskStream]:
         """An empty file that `install_draft` will put in the trace's place."""
+        self._require_lock()
         self.discard_draft()
         with DiskStream(self._draft, "x+") as stream:
             with suppress(OSError):  # there may be no trace yet, and some file systems have no modes
@@ -100,6 +102,7 @@ class Disk:
                 stream.sync()
 
     def install_draft(self) -> None:
+        self._require_lock()
         deadline = time.monotonic() + RENAME_PATIENCE_SECONDS
         while True:
             try:
@@ -111,7 +114,13 @@ class Disk:
                 time.sleep(0.1)
 
     def discard_draft(self) -> None:
-        self._draft.unlink(missing_ok=True)
+        if self._holds_lock():
+            self._draft.unlink(missing_ok=True)
+
+    def _require_lock(self) -> None:
+        """A suspended run may lose its lease. Its successor works on a copy, which it must not replace."""
+        if not self._holds_lock():
+            raise OSError("another run has taken over")
 
 
 def _sync_folder(folder: Path) -> None:
@@ -126,22 +135,18 @@ def _sync_folder(folder: Path) -> None:
 
 @contextmanager
 def locked(path: str | PathLike[str]) -> Iterator[Disk]:
-    """Become the trace's only writer. The system releases the lock if the process dies."""
+    """Become the trace's only writer. A writer that dies gives way to the next."""
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it is not a regular file")
     if not target.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {Path(path).parent}")
-    lock = FileLock(target.with_name(f".{target.name}.lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another run is writing {path}") from None
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
-    disk = Disk(target)
-    try:
+    with ExitStack() as stack:
+        try:
+            disk = Disk(target, stack.enter_context(exclusive(target)))
+        except Timeout:
+            raise InputError(f"another run is writing {path}") from None
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from error
+        stack.callback(disk.discard_draft)
         yield disk
-    finally:
-        disk.discard_draft()
-        lock.release()
