@@ -14,6 +14,7 @@ from gpusampler.core.errors import InputError
 from gpusampler.core.settings import Settings
 
 _MODEL, _RUN = "Model", "Running"
+_IDENTIFIERS = ("user",)  # options in which 007 is not 7
 _MODELS_HELP = (
     "For finishing times: fair, addp, h-addp, interaction, cluster-shifts or gaussian-hdp. "
     "For splits: pacing or forecast. For GPS traces: places."
@@ -135,7 +136,8 @@ def _parse_pairs(flag: str, pairs: list[str]) -> dict[str, Any]:
             raise InputError(f"{flag} takes NAME=VALUE, not {pair!r}")
         if name in parsed:
             raise InputError(f"{flag} gives {name} twice")
-        parsed[name] = _parse_value(text)
+        is_count = text.isdecimal() and str(int(text)) == text
+        parsed[name] = text if name in _IDENTIFIERS and not is_count else _parse_value(text)
     return parsed
 
 

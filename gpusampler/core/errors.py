@@ -1,5 +1,6 @@
 """Errors and notes that are meant for the user."""
 
+import os
 import sys
 
 
@@ -16,5 +17,9 @@ class UnconvergedWarning(UserWarning):
 
 
 def note(message: object) -> None:
-    """Print one line on standard error."""
-    print(" ".join(str(message).splitlines()), file=sys.stderr, flush=True)
+    """Print one line on standard error. Work goes on if nobody reads it any more, as after `| head`."""
+    try:
+        if sys.stderr:
+            print(" ".join(str(message).splitlines()), file=sys.stderr, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())  # or the flush at exit fails again

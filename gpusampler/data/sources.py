@@ -11,7 +11,6 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
-HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
 def expand_sources(sources: Source | Sequence[Source]) -> list[Path | pd.DataFrame]:

@@ -24,9 +24,10 @@ def demo(
     check_output(output)
     results, trace = companions(output)
     table = simulate_results(RUNNERS, races=RACES).to_csv(index=False, lineterminator="\n").encode()
-    if results.exists() and results.read_bytes() != table:
+    if not results.is_file() or not results.stat().st_size:
+        write_bytes([table], results)
+    elif results.read_bytes() != table:
         raise InputError(f"{results} exists and is not the demo's: give the page another name with -o")
-    write_bytes([table], results)
     tree = fit(results, trace, device=device, resume=True, progress=progress)
     report(tree, output, title=f"A simulated marathon · {RUNNERS:,} finishers in {RACES} races")
     return tree

@@ -22,7 +22,7 @@ from gpusampler.run import launch
 from gpusampler.run.display import Display
 from gpusampler.run.request import Request, thread_count, time_limit
 from gpusampler.run.supervision import Controls, Observer
-from gpusampler.trace.file import Trace, open_trace
+from gpusampler.trace.file import Trace, is_trace, open_trace
 from gpusampler.trace.reading import to_tree
 from gpusampler.trace.records import Progress
 from gpusampler.trace.storage import Memory, locked
@@ -160,11 +160,13 @@ def fitted(
         raise InputError("resume needs an output file, and cannot be combined with force")
     with ExitStack() as stack:
         disk = None if output is None else stack.enter_context(locked(output))
-        existing = disk if disk and disk.path.exists() else None
+        existing = disk if disk and disk.path.exists() and disk.path.stat().st_size else None
         if existing and any(
             isinstance(x, Path) and x.samefile(existing.path) for x in expand_sources(sources)
         ):
             raise InputError(f"{output} is an input: choose another output file")
+        if existing and not resume and not is_trace(existing.path):
+            raise InputError(f"{output} exists and is not a trace: choose another output file, or delete it")
         if existing and not (resume or force):
             raise InputError(
                 f"{output} exists: use {option('resume', True)} to continue it, or {option('force', True)} "

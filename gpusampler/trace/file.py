@@ -17,6 +17,8 @@ from gpusampler.core.settings import Settings
 from gpusampler.trace import layout
 from gpusampler.trace.records import FORMAT_VERSION, Header, Progress, decode_states
 
+_ATTRIBUTES_WITHIN = 1 << 20  # bytes; they are written before any array
+
 
 class Trace:
     """An open trace, as of one commit. Draws beyond `progress.draws` in its datasets are not committed."""
@@ -86,6 +88,18 @@ def open_trace(path: str | PathLike[str]) -> Iterator[Trace]:
             with refusing_damage(path):
                 trace = _parse(file, stream, path)
             yield trace
+
+
+def is_trace(path: Path) -> bool:
+    """Of any format. One that is too damaged to open is known by the name of its first attribute."""
+    with path.open("rb") as stream:
+        if not (head := stream.read(_ATTRIBUTES_WITHIN)).startswith(layout.SIGNATURE):
+            return False
+        try:
+            with h5py.File(stream, "r") as file:
+                return "gpusampler_format" in file.attrs and layout.CHECKPOINT in file
+        except (OSError, KeyError, RuntimeError):
+            return b"gpusampler_format" in head
 
 
 def _parse(file: h5py.File, stream: IO[bytes], path: str | PathLike[str]) -> Trace:

@@ -76,6 +76,11 @@ def account_of(fit: "xr.DataTree") -> dict[str, Any]:
     return json.loads(fit.attrs["reading"])
 
 
+def fitted_files(fit: "xr.DataTree") -> list[str]:
+    """Paths as they were typed. The reader's note on a file starts with its path, and so may other notes."""
+    return [note.partition(": ")[0] for note in account_of(fit).get("notes", ()) if ": " in note]
+
+
 def is_converged(fit: "xr.DataTree") -> bool:
     return bool(fit.attrs["converged"])
 
@@ -114,4 +119,5 @@ def mark_convergence(table: Table, fit: "xr.DataTree") -> Table:
         if isinstance(table, pd.DataFrame):
             table = table.assign(fit_converged=False)
     table.attrs["converged"] = is_converged(fit)
+    table.attrs["fitted_files"] = fitted_files(fit)  # so that the table is never written over one
     return table

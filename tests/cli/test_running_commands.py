@@ -68,11 +68,11 @@ def test_a_missing_trace_is_named_and_nothing_is_left_beside_it(refused):
     assert os.listdir() == ["values.txt"]
 
 
-def test_only_force_with_good_input_replaces_a_file(cli, refused):
-    Path("run.h5").write_text("precious")
+def test_only_force_with_good_input_replaces_a_trace(cli, refused):
+    cli("fit TOY -o run.h5 --draws 2")
     refused("fit TOY -o run.h5", "run.h5 exists")
     refused("fit TOY -o run.h5 --force --option colour=red", "unknown option")
-    assert Path("run.h5").read_text() == "precious"
+    assert progress_of("run.h5").draws == 2
     cli("fit TOY -o run.h5 --force --draws 3")
     assert progress_of("run.h5").draws == 3
 

@@ -37,3 +37,14 @@ def test_the_demo_replaces_no_results_and_no_other_fit(tmp_path, name):
 def test_the_demo_needs_a_name_for_a_page(tmp_path, capsys):
     assert run(["demo", "-o", str(tmp_path / "demo.csv")]) == 2
     assert "must end in .html" in capsys.readouterr().err
+
+
+def test_a_second_demo_takes_up_the_first_ones_results(tmp_path, monkeypatch):
+    fitted = []
+    monkeypatch.setattr(
+        "gpusampler.run.demo.fit", lambda results, *_, **__: fitted.append(results.read_bytes())
+    )
+    monkeypatch.setattr("gpusampler.run.demo.report", lambda *_, **__: None)
+    for _ in range(2):
+        gpusampler.demo(tmp_path / "demo.html")
+    assert fitted[0] == fitted[1] != b""
