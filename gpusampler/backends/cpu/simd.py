@@ -45,7 +45,7 @@ _LOG2 = (
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, to run without the GIL, and keep the machine code for later runs."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
     dispatcher._cache = KernelCache(function)
     return dispatcher
 
