@@ -75,8 +75,10 @@ _FROM = re.compile(
 )
 # Distances, the lengths of timed events, start groups and places, whose numbers are no ages.
 _NO_AGE = re.compile(
-    r"(?<![a-z\d])(?:[\d.,]+ ?- ?)?[\d.,]+ ?(?:kms?|k|mi|mile[sr]?|h|hrs?|hours?|std|min|kg|lbs?)\b"
-    r"|\b(?:wave|corral|block|welle|sas) ?[\d-]+|\(\d+\.?\)$|^\d+\.? (?=(?!a)[a-z]{1,2}\d)|^\d+\. "
+    r"(?<![a-z\d])(?:[\d.,]+ ?- ?)?[\d.,]+ ?(?:kms?|mi|mile[sr]?|hrs?|hours?|std|min|kg|lbs?)\b"
+    r"|(?<![a-z\d-])(?<!- )[\d.,]+ ?[kh]\b|\b(?:wave|corral|block|welle|sas) ?[\d-]+|[\d.,]+ ?%.*"
+    r"|\(\d+\.?\)$|^\d+\.? (?=(?!a)[a-z]{1,2}\d)|^\d+\. |(?<=\w\w\w) ?/ ?\d+$"
+    r"|^.*(?=\([mfw] ?\d\d?\)$)"  # a name before (F34)
 )
 
 
@@ -136,6 +138,8 @@ def categories_of(
     `own` is the user's map from folded labels, and comes first.
     """
     folded, own = [fold(text) for text in texts], own or {}
+    if any(re.fullmatch(r"[a-z]+ ?-?\d\d ?- ?1", text) for text in folded):  # K30 - 1 is first among K30
+        folded = [text if text in own else re.sub(r"(?<=\d) ?- ?\d+$", "", text) for text in folded]
     others = [text for text in dict.fromkeys(folded) if text not in own]
     found = _french(others) or _general(others, about_age=about_age, exact=exact)
     meanings = dict(zip(others, found, strict=True)) | dict(own)
@@ -282,6 +286,8 @@ def _numbered(lone: Mapping[int, _Label], *, about_age: bool, exact: bool) -> di
     starts = sorted(set(numbers.values()))
     adults = [start for start in starts if start > 23]
     stepped = bool(adults) and all(start % 5 == 0 for start in adults)
+    if not exact and len(starts) < 4 and OLDEST in starts:  # M50 beside M100 is a distance
+        return spans
     bare = not any(lone[at].letter or lone[at].age_class or lone[at].named_sex >= 0 for at in numbers)
     if exact and (bare or not stepped or len(starts) < 4):
         return spans | {at: (age, age) for at, age in numbers.items()}
@@ -291,7 +297,12 @@ def _numbered(lone: Mapping[int, _Label], *, about_age: bool, exact: bool) -> di
             following = min((other for other in starts if other > start), default=OLDEST)
             reach = start + 2 if start < 16 else max(start + width, 35 if start < 30 else 0)
             spans[at] = (start, min(following, reach) - 1)
-    elif not bare and starts[0] >= YOUNGEST and len(adults) > 3:
+    elif (
+        not bare
+        and starts[0] >= YOUNGEST
+        and len(adults) > 3
+        and not any(lone[at].age_class for at in numbers)
+    ):
         spans |= {at: (age, age) for at, age in numbers.items()}
     return spans
 

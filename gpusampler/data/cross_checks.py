@@ -10,7 +10,7 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 from gpusampler.data.cells import matches, median, plain_numbers, to_text
 from gpusampler.data.grids import CLOCK
-from gpusampler.data.headers import Columns, choice, fields_named, name_key, names_a_duration
+from gpusampler.data.headers import Columns, choice, fields_named, finish_rank, name_key, names_a_duration
 from gpusampler.data.output import format_time
 from gpusampler.data.times import read_durations
 
@@ -21,8 +21,12 @@ _NO_RIVAL = re.compile(
 )
 _FEWEST = 10  # rows, for a correlation to mean anything
 _SAMPLE = 2000
+_MOST_RIVALS = 200  # columns; a timer's own come first, and a wider table holds something else beside them
 _LONGER = 1.15  # than net and gun times differ
-_TIME_OF_DAY_S = 6 * 3600
+_TIME_OF_DAY_S, _FIRST_FINISH_S = 6 * 3600, 7.5 * 3600
+_NARROWEST = (
+    0.045  # half of a field is further than this share from its median; in the New York marathon, 0.12
+)
 
 
 @dataclass(frozen=True)
@@ -32,12 +36,14 @@ class Finish:
     has_unit: bool  # written as a clock, or with a unit that was not guessed
 
 
-def refuse_disagreement(columns: Columns, finish: Finish, last_split_s: np.ndarray) -> None:
-    if cause := next(_disagreements(columns, finish, last_split_s), None):
+def refuse_disagreement(columns: Columns, finish: Finish, last_split_s: np.ndarray, last_km: float) -> None:
+    if cause := next(_disagreements(columns, finish, last_split_s, last_km), None):
         raise InputError(f"column {finish.name!r} {cause}: name the finish with {choice(finish='COLUMN')}")
 
 
-def _disagreements(columns: Columns, finish: Finish, last_split_s: np.ndarray) -> Iterator[str]:
+def _disagreements(
+    columns: Columns, finish: Finish, last_split_s: np.ndarray, last_km: float
+) -> Iterator[str]:
     rows = np.flatnonzero(np.isfinite(finish.seconds))
     rows = rows[:: 1 + len(rows) // _SAMPLE]
     seconds, split = finish.seconds[rows], last_split_s[rows]
@@ -47,6 +53,13 @@ def _disagreements(columns: Columns, finish: Finish, last_split_s: np.ndarray) -
         yield "is earlier than the last split"
     if _correlation(seconds, split) < 0 and np.isfinite(split).sum() >= 2 * _FEWEST:
         yield "does not follow the last split"
+    if not finish.has_unit and abs(np.log(median(seconds / 60 / (split / last_km)))) < 0.1:
+        yield "holds the pace of the last split, in minutes a km"
+    is_bunched = (
+        len(rows) >= 2 * _FEWEST and _spread(seconds) < _NARROWEST and seconds.min() > 0.75 * median(seconds)
+    )
+    if is_bunched and seconds.min() > _FIRST_FINISH_S and seconds.max() < 86_400 and finish_rank(finish.name):
+        yield f"may be the time of day (about {format_time(median(seconds))})"
 
     places = _places(columns, rows)
     with_places = _correlation(seconds, places)
@@ -80,7 +93,7 @@ def _places(columns: Columns, rows: np.ndarray) -> np.ndarray:
 def _unnamed_times(columns: Columns, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     """The columns of clock times whose names say nothing."""
     chosen = {columns.position(name) for name in columns.chosen.values() if name}
-    for position, name in enumerate(columns.table.header):
+    for position, name in enumerate(columns.table.header[:_MOST_RIVALS]):
         if fields_named(name) or position in chosen or _NO_RIVAL.search(name_key(name)):
             continue
         column = columns.table.column(position)

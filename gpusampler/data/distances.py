@@ -85,7 +85,7 @@ def parse_distance(text: str | float) -> float:
 
 def distance_in(name: str) -> float:
     """The one distance that a name such as "Leeds Half Marathon" holds; NaN for none or several."""
-    text = re.sub(r"(?<=\d)[, ](?=000\b|000m)", "", fold(name))
+    text = re.sub(r"(?<=\d)(?:,(?=000\b)|[,. ](?=\d{3} ?m(?:et\w+)?\b))", "", fold(name))
     text = re.sub(r"[-_]", " ", re.sub(r"(?<=\d),(?=\d)", ".", text))
     if _NO_PLAIN_RUN.search(text):
         return np.nan

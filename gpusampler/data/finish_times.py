@@ -1,5 +1,6 @@
 """Which column is the finish time, and in which unit."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,10 +22,12 @@ from gpusampler.data.times import UNIT_SECONDS, Durations, nearest_unit, read_du
 
 _SHORTEST_MEDIAN_S = 12 * 60  # under the 5 km record, and over nearly every field's pace per mile
 _EARLIEST_TIME_OF_DAY_S = 8 * 3600  # at which half of a field has finished
+_OTHER_LEG = re.compile(r"swim|schwimm|\bbike|bike_?time", re.IGNORECASE)
+_RUN_LEG = re.compile("run(?!ner)|lauf|course", re.IGNORECASE)
 # The typical bare number that only one unit explains, for races from 5 km.
 _UNIT_RANGES = {
     "days": (0.009, 0.3),
-    "hours": (1.0, 11.0),
+    "hours": (1.0, 4.9),  # above that lie the usual paces, in minutes a km or a mile
     "minutes": (15.0, 720.0),
     "seconds": (900.0, 400_000.0),
     "milliseconds": (900_000.0, 4e8),
@@ -39,14 +42,17 @@ class _Candidate:
     seconds: np.ndarray
 
 
-def read_finish(columns: Columns, last_split_s: np.ndarray) -> np.ndarray:
+def read_finish(columns: Columns, last_split_s: np.ndarray, last_split_km: float) -> np.ndarray:
     """Seconds from the best column, and from the next best where that is empty.
 
     `last_split_s` is each runner's time at the furthest checkpoint, or NaN.
     """
     found = []
+    is_multisport = "finish" not in columns.chosen and any(map(_OTHER_LEG.search, columns.table.header))
     for position in columns.positions("finish"):
         column, header = columns.table.column(position), columns.table.header[position]
+        if is_multisport and _RUN_LEG.search(header):
+            continue
         times = read_durations(column)
         is_pace = may_name_a_pace(header) and len(columns.positions("finish")) > 1 and _is_pace(times)
         if times.count and ("finish" in columns.chosen or not (is_pace or _is_ranking(times))):
@@ -81,7 +87,7 @@ def read_finish(columns: Columns, last_split_s: np.ndarray) -> np.ndarray:
                 witness = seconds
         except InputError as doubt:
             doubts.append((rank, doubt))
-    candidates.sort(key=lambda candidate: candidate.rank)
+    candidates.sort(key=lambda candidate: (candidate.rank, candidate.form in UNIT_SECONDS))
     for rank, reason in doubts:
         if not candidates or rank == 0 < candidates[0].rank:
             raise reason
@@ -90,7 +96,7 @@ def read_finish(columns: Columns, last_split_s: np.ndarray) -> np.ndarray:
     best = candidates[0]
     if "finish" not in columns.chosen:
         has_unit = best.form not in UNIT_SECONDS or bool(named_unit(best.name)) or "unit" in columns.chosen
-        refuse_disagreement(columns, Finish(best.name, best.seconds, has_unit), last_split_s)
+        refuse_disagreement(columns, Finish(best.name, best.seconds, has_unit), last_split_s, last_split_km)
     return _merge(candidates, columns)
 
 

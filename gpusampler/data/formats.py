@@ -85,7 +85,7 @@ _NEITHER_GPS_NOR_TABLE = (
 )
 _MARKUP = re.compile(r"\s*<[?!a-zA-Z][^<>]*>(?![,;\t])")
 _HTML = re.compile(r"<(!doctype html|html|head|body|meta|table|div|pre|h[1-6]|p|t[rd])[\s>]", re.IGNORECASE)
-_JSON = re.compile(r"\s*(\{\s*[\"}]|\[\s*[\[{\]])")
+_JSON = re.compile(r"\s*(?:(?:```|//).*\n\s*)?(\{\s*[\"}]|\[\s*[\[{\]])")
 
 
 def recognise(data: bytes, among: tuple[Format, ...] = FORMATS) -> Format | None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 import pandas as pd
 
 from gpusampler.core.errors import InputError
-from gpusampler.core.limits import MAX_COLUMNS
+from gpusampler.core.limits import MAX_CHECKPOINTS, MAX_COLUMNS, check_limit
 from gpusampler.core.spelling import option
 from gpusampler.data.categories import Category
 from gpusampler.data.cells import fold
@@ -17,25 +17,27 @@ from gpusampler.data.times import UNIT_SECONDS
 
 # Patterns of `name_key`: English, German, French, Spanish, Portuguese, Italian, Dutch, Polish and Nordic.
 _WHOSE = "(runners?|athletes?|participants?|person|competitor|entrant)?"
+_SEX_AND_AGE = "(.*name)?(sexage|agesex|genderage|agegender)|ags|sag"
 _NAMES = {
     "sex": rf"{_WHOSE}(sex|gender|gend?|sx|g|s|m[fw][xd]?|fm|hf|hd|mv|mk|malefemale|geschl(echt)?|sex[eo]"
     r"|sesso|gener[eo]|genre|gesl(acht)?|k[oj]+n+|p[l3]e(c|ae)|sukupuoli|pohlavi)"
     r"(code|id|identity|name|label|m[fw][xd]?)?"
-    r"|sexage|agesex|genderage|agegender|sexgender|(is)?(female|male|woman|man)",
-    "age": rf"{_WHOSE}(race(day)?)?(age|ag|alter|edad|edat|eta|idade|leeftijd|alder|wiek|ika|vek)"
-    r"((on|at)?(the)?(race|event)?(day|date)?|(in)?(years?|yrs?|y))|sexage|agesex|genderage|agegender",
+    rf"|{_SEX_AND_AGE}|sexgender|(is)?(female|male|woman|man)",
+    "age": rf"{_WHOSE}(race(day)?)?(age|ag|alter|edad|edat|eta|idade|idd|leeftijd|alder|wiek|ika|vek)"
+    rf"((on|at)?(the)?(race|event)?(day|date)?|(in)?(years?|yrs?|y))|{_SEX_AND_AGE}",
     "birth": rf"{_WHOSE}(yob|dob|byear|born|yearborn|birth(year|yr|date|day)?|(year|date)ofbirth)"
     r"|jahrgang|jg|jahrg|jhg|geb(urts)?(jahr|datum)|geb|(annee|date)?(de)?naiss(ance)?|nee?(en|le)"
     r"|(ano|fecha|data|f)?(de)?nas?c(imi?ento)?|(anno|data)(di)?nascita|geb(oorte)?(jaar|datum)"
     r"|rocznik|rocnik|(rok|data)ur(odzenia)?|fodd|fodt|fodsels(ar|aar|dato)|fodelsear|syntymavuosi",
     "band": rf"{_WHOSE}(age|gender|sex)*(band|group|grp|class|cat|category|div|division|range|bracket)"
-    r"(name|code|label)?|ag|ak|agecat(egory)?name|(alters|alders|leeftijds)?(klasse?|gruppe?|groep)"
-    r"|(leeftijds)?[ck]at(eg|egori[ea]?|egorija)?(wiek(owa)?|dage|(de)?edad)?|grupo(de)?edad|escalao|sarja",
+    r"(name|code|label)?|ag|ak|ac|(alters|alders|leeftijds)?(klasse?|gruppe?|groep)"
+    r"|(leeftijds)?[ck]at(eg|egori[ea]?|egorija)?(wiek(owa)?|dage|(de)?edad)?|grupo(de)?edad"
+    r"|escalao|faixa(etaria)?|sarja",
     "race": r"(race|event|course|marathon|contest)(name|title|id)?|veranstaltung|wettbewerb|epreuve|carrera"
     r"|prueba|gara|wedstrijd|bieg",
-    "distance": r"(race|event)?(distance|dist)(km|mi|miles|m)?|strecke|distan(z|cia|za|se|s)|afstand|dystans"
-    r"|km|miles?",
-    "year": r"(race|event)?(year|yr|date)|(year|date)of(race|event)|jahr|annee|ano|anno|jaar|rok|ar"
+    "distance": r"(race|event)?(distance|dist)(km|mi|miles|m|length)?|strecke|distan(z|cia|za|se|s)"
+    r"|afstand|dystans|km|miles?",
+    "year": r"(race|event)?(year|yr|dates?)|(year|date)of(race|event)|jahr|annee|ano|anno|jaar|rok|ar"
     r"|edition|datum",
     "status": r".*status|state?us|statut|estado|(finish|result)code|remarks?|notes?|comments?|dnf|dns|dq|dsq"
     r"|disqualified|wheelchair|handcycle|finished|finisher|(event|sub)group(label)?"
@@ -64,7 +66,7 @@ _UNITS = {
     "days": "days",
 }
 _FILLER = "overall|total|full|race|run|marathon|in|decimal|h*mmss|hms|hhmm|formatted|str|text"
-_FILLER += "|taken|completion|gesamt|lauf|athlete|runner|totaal|totale|de|course|biegu"
+_FILLER += "|taken|completion|gesamt|lauf|athlete|runner|totaal|totale|de|course|biegu|^t|format"
 _FINISH_NAME = re.compile(f"({'|'.join([_NET, _GUN, _FINAL, _TIME, _FILLER, *_UNITS.values()])})+")
 # Net time comes before an unspecified time, and that before gun time.
 _FINISH_RANKS = (
@@ -206,6 +208,8 @@ class Columns:
         for index, name in enumerate(table.header):
             for field in fields_named(name):
                 self._named.setdefault(field, []).append(index)
+        for field in self._named.keys() - {"checkpoint", *chosen}:
+            check_limit(len(self._named[field]), MAX_CHECKPOINTS, f"columns named as {field}")
 
     def position(self, name: str) -> int | None:
         """By exact name, then by name in any case, then by position from 1."""

@@ -157,7 +157,7 @@ def _finish(columns: Columns, splits: Splits, *, needed: bool) -> np.ndarray:
     last = max(splits, default=None)
     columns.positions("finish")  # a misspelt choice is refused in either case
     try:
-        finish = read_finish(columns, splits[last] if last else np.full(columns.rows, np.nan))
+        finish = read_finish(columns, splits[last] if last else np.full(columns.rows, np.nan), last or np.nan)
     except InputError:
         if needed:
             raise

@@ -56,6 +56,10 @@ def _sources(columns: Columns, path: Path | None) -> Iterator[tuple[str, np.ndar
             for coded in unread:
                 yield f"{coded.name} (coded as in {column.name})", _decoded(coded, sex)
             yield str(column.name), sex
+    for position in [] if "sex" in columns.taken else _unnamed_sexes(columns):
+        column = columns.table.column(position)
+        cells, texts = distinct_text(column)
+        yield str(column.name), np.array(sexes_of(texts, ""), np.int8)[cells]
     if "sex" in columns.taken or unread:
         return
     named = sex_in_title(path.name) if path else UNKNOWN
@@ -63,6 +67,17 @@ def _sources(columns: Columns, path: Path | None) -> Iterator[tuple[str, np.ndar
         yield "the title above each row", sections.sexes()
     if "sex" not in columns.taken:
         yield f"{SEXES[named]} for all (file name)", np.full(columns.rows, named, np.int8)
+
+
+def _unnamed_sexes(columns: Columns) -> list[int]:
+    """A column without a name that holds M and F or W, and nothing else, can only be the sex."""
+    unnamed = [
+        at for at, name in enumerate(columns.table.header[:50]) if not name or name.startswith("Unnamed: ")
+    ]
+    found = {at: set(distinct_text(columns.table.column(at).iloc[:1000])[1]) - {"", "X"} for at in unnamed}
+    return [
+        at for at, values in found.items() if values in ({"M", "F"}, {"M", "W"}) and columns.table.has_header
+    ][:1]
 
 
 def _is_coded(column: pd.Series) -> bool:

@@ -26,6 +26,7 @@ _MARKS = {
 _PLAIN_MARK = (
     r"^(dnf|dns|dsq|dq|disqualified|did not \w+)$|wheel[ -]?ch|hand[ -]?(cycl|bik)|push[ -]?rim|rollstuhl"
 )
+_MARK_PARTS = (b"dnf", b"dns", b"dsq", b"dq", b"disq", b"did", b"wheel", b"hand", b"push", b"rollst")
 _PERSONAL = re.compile("name|club|team|city|town|initial|short|affiliation|sponsor|charity")
 _FEW_VALUES = 12
 _COVERED = r"^\s*\d[\d., ]*(km|mi|miles?|laps?|runden|tours)\s*$"
@@ -93,8 +94,14 @@ def _other_labels(columns: Columns) -> list[int]:
         if not _PERSONAL.search(name_key(name))
         and not fields_named(name) & {"finish", "checkpoint", "runner"}
         and position not in finishes
-        and len(pc.unique(to_text(columns.table.column(position).iloc[:1000]))) <= _FEW_VALUES
+        and _is_marked_label(to_text(columns.table.column(position)))
     ]
+
+
+def _is_marked_label(text: pa.Array) -> bool:
+    """One search of the whole column's bytes rules out nearly every column."""
+    joined = joined_bytes(text).lower()
+    return any(part in joined for part in _MARK_PARTS) and len(pc.unique(text[:1000])) <= _FEW_VALUES
 
 
 def _has_words(column: pd.Series) -> bool:

@@ -23,7 +23,8 @@ _AMOUNT = r"\d+(?:\.\d+)?"
 _SPELLINGS = (
     rf"^{_DAYS}(?P<h>\d+):(?P<m>[0-5]?\d):{_SECONDS}{_NOTE}$",
     rf"^(?P<m>\d+):(?P<s>[0-5]\d(?:\.\d+)?){_NOTE}$",
-    r"^(?P<h>\d+)\.(?P<m>[0-5]\d)\.(?P<s>[0-5]\d)$",
+    r"^(?P<h>\d+)\.(?P<m>[0-5]\d)[.:](?P<s>[0-5]\d(?:\.\d+)?)$",
+    r"^(?:(?P<h>\d+):)?(?P<m>\d\d)\.(?P<s>[0-5]\d\.\d)$",  # Swiss: 2:25.31,4
     r"^(?:p(?:(?P<d>\d+)d)?t)?(?:(?P<h>\d+) ?h[a-z]*:? ?)?(?P<m>\d+) ?(?:m[a-z]*|['’′]):? ?"
     rf"(?:{_SECONDS} ?(?:s[a-z]*|\x22|''|′′|”)?)?$",
     rf"^(?P<h>\d+) ?h ?(?P<m>[0-5]\d)(?::{_SECONDS})?$",
@@ -34,7 +35,7 @@ _SPELLINGS = (
 _MINUTES_AND_SECONDS = _SPELLINGS[1]
 _PART_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _ONE_TIME = r"\d+(?::\d\d){1,2}(?:[.,]\d+)?|(?:\d+h)?\d+'\d\d(?:''|\x22)?"
-_REMARK = r"(?:new|first|pb|sb|pr|best|record)\b.*|\(?\+ ?\d.*"
+_REMARK = r"(?:new|first|best|record)\b.*|(?:pb|sb|pr)[\d: ]*|\(?\+ ?\d.*"
 _PAIR = rf"^(?P<first>{_ONE_TIME})(?:[\s(\[/|]+(?P<second>{_ONE_TIME})[)\]]?|\s*(?:{_REMARK}))$"
 _LEAST_NET_SHARE = 0.6  # of the gun time: the last wave of a short race starts long after the gun
 _GROUPED = r"^[1-9]\d{0,2}[.,]\d{3}$"

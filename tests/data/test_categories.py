@@ -40,6 +40,11 @@ SCHEMES = {
     "stacked open bands": "M40+=M40-49, M50+=M50-59, M60+=M60+, F40+=F40+",
     "old seniors": "M25-29=M25-29, M30-34=M30-34, Senior=, Elite Men=M",
     "with places and distances": "M40 (12)=M40-44, 3. W45=F45-49, 10K M50-54=M50-54",
+    "with the year of birth": "SEM/89=M23-34, M1F/78=F40-44",
+    "with a place after a dash": "K30 - 1=F30-39, K30 - 35=F30-39, M40 - 2=M40-49",
+    "trail": "20-34 H=M20-34, 35-39 F=F35-39",
+    "with an age grade": "JM10 55.2% age grade=M6-10",
+    "distances by sex": "M50=M, M100=M, F50=F",
     "no ages": "Lopp 45 Motion=, 50K=, 24h=, 100 Mile=, 10-21 km=, Wave 20-25=, 50M=",
 }
 
@@ -74,6 +79,12 @@ def test_sexes_by_language(name, cells):
 def test_headers(header, truth, save, assert_true_runners):
     rows = pd.DataFrame({"a": truth["sex"], "b": 2020 - truth["age"], "c": clock(truth["finish_s"])})
     assert_true_runners(read_results(save(rows, header=header.split(","))))
+
+
+def test_sex_and_age_after_a_name_or_under_none(truth, read, assert_true_runners):
+    named = "Ann Mann (" + truth["sex"] + truth["age"].astype(str) + ")"
+    assert_true_runners(read({"Name (Sex/Age)": named, "Time": truth["finish_s"]}))
+    assert_true_runners(read({"Age": truth["age"], "": truth["sex"], "Time": truth["finish_s"]}))
 
 
 def test_a_category_decodes_a_coded_sex(truth, read, assert_true_runners):

@@ -21,6 +21,7 @@ SPELLINGS = [
     " {h:02}:{m:02}:{s:02}.0 ",
     "{h}:{m:02}:{s:02},00",
     "{h}.{m:02}.{s:02}",
+    "{h}:{m:02}.{s:02},0",
     "{mm}:{s:02}",
     "{mm}.{s:02}",
     "{h}{m:02}{s:02}",
@@ -143,6 +144,9 @@ def test_gun_time_fills_the_gaps_in_net_time(read):
         ),
         (lambda t: {"Place": t.rank(method="first"), "Result": 2e6 / t}, "finish="),
         (lambda t: {"Result": 2e6 / t}, "finish="),
+        (lambda t: {"Time": t / 60 / 42.195}, "unit="),
+        (lambda t: {"Time": t / 60 / 42.195, "20k": clock(t * 0.47)}, "finish="),
+        (lambda t: {"Finish": clock(t + 9 * 3600)}, "finish="),
         (lambda t: {"Time": "24:00:00"}, "finish="),
         (lambda t: {"40k": clock(t), "Time": clock(0.8 * t)}, "finish="),
     ],
@@ -160,6 +164,9 @@ def test_gun_time_fills_the_gaps_in_net_time(read):
         "against the places",
         "km by place",
         "km",
+        "decimal pace",
+        "pace of a split",
+        "bunched time of day",
         "timed event",
         "before a split",
     ],
@@ -171,7 +178,8 @@ def test_an_ambiguous_file_names_the_option(columns, option, truth, read):
 
 def test_a_total_beside_its_legs(truth, read, assert_true_runners):
     legs = {
-        name: clock(truth["finish_s"] * share) for name, share in (("Swim", 0.1), ("Bike", 0.5), ("Run", 0.4))
+        name: clock(truth["finish_s"] * share)
+        for name, share in (("Swim", 0.1), ("Bike", 0.5), ("Run Time", 0.4))
     }
     assert_true_runners(read(truth[["sex", "age"]].assign(**legs, Overall=clock(truth["finish_s"]))))
 
