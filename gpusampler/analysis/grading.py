@@ -11,6 +11,7 @@ from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.results import Source
+from gpusampler.data.times import parse_time
 from gpusampler.families.finish.predictions.bands import choose_bands
 from gpusampler.families.finish.predictions.conditions import Conditions
 from gpusampler.families.finish.predictions.entrants import (
@@ -18,7 +19,6 @@ from gpusampler.families.finish.predictions.entrants import (
     beyond_ages,
     read_entrants,
     typed_kind,
-    typed_seconds,
 )
 from gpusampler.families.finish.predictions.equating import Columns, Equating
 from gpusampler.families.finish.predictions.lattice import Lattice, spanning
@@ -106,7 +106,7 @@ class _Grader:
     def one_runner(self, kind: Kinds, time: object, races: Races) -> pd.DataFrame:
         """The rank is the place that the percentile takes in a field of the race's size."""
         posterior = self.posterior
-        seconds = np.array([typed_seconds(time, posterior.typical_s(races))])
+        seconds = np.array([parse_time(time, posterior.typical_s(races))])
         lattice = Lattice(kind, np.zeros(1, int), seconds)
         found = self._columns(Equating(Conditions(posterior, races), lattice, self.reference))
         size = posterior.race_sizes[races.indices].mean()

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gpusampler.analysis.prediction import Time, seconds_of
+from gpusampler.analysis.prediction import Time
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.segments import fastest_seconds, point_names, read_finishers, skip
 from gpusampler.data.sources import Source
+from gpusampler.data.times import parse_time
 from gpusampler.families.forecasting import match_courses
 from gpusampler.families.pacing.landmarks import Landmarks, fade
 from gpusampler.families.pacing.model import PacingModel
@@ -86,13 +87,17 @@ def patterns(
     model = PacingModel(inputs_of(tree), settings_of(tree))
     if by == "runner":
         return mark_convergence(_by_runner(tree, model, sources, columns), tree)
-    finish_s = None if finish is None else seconds_of("finish", finish)
+    typical_s = float(np.median(inputs_of(tree)["times"][:, -1]))
+    finish_s = None if finish is None else parse_time(finish, typical_s)
     if finish_s is not None and finish_s < fastest_seconds(model.km[-1]):
         raise InputError(f"a finish in {format_time(finish_s)} is faster than any human: write it as h:mm:ss")
     view = {"segment": _by_segment, "group": _by_group, "course": _by_course}[by]
     tables = [view(course).assign(course=course.name) for course in _courses(tree, model, finish_s)]
     table = pd.concat(tables, ignore_index=True)
-    return mark_convergence(table[["course", *table.columns[:-1]]], tree)
+    table = table[["course", *table.columns[:-1]]]
+    if finish_s is not None:
+        table.attrs["notes"] = [f"for a finish in {format_time(finish_s)}"]
+    return mark_convergence(table, tree)
 
 
 def _courses(fit: xr.DataTree, model: PacingModel, finish_s: float | None) -> Iterator[Course]:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from gpusampler.core.checks import real_number
 from gpusampler.core.errors import InputError
 from gpusampler.core.family import Forecaster
 from gpusampler.core.spelling import option
@@ -50,14 +49,15 @@ def predict(
     """
     tree = open_fit(fit)
     forecaster, km = forecaster_of(tree), inputs_of(tree)["km"]
-    target_s = np.nan if target is None else seconds_of("target", target)
+    typical_s = np.nanmedian(inputs_of(tree)["times"], axis=0)
+    target_s = np.nan if target is None else parse_time(target, typical_s[-1])
     if (sources is None) == (not splits):
         raise InputError(
             "give either a file of runners, or one runner's splits, as in "
             f"{option('splits', {'half': '1:45:00'})}"
         )
     if sources is None:
-        results = _typed_runner(splits or {}, age, sex, km)
+        results = _typed_runner(splits or {}, age, sex, km, typical_s)
     elif age is not None or sex is not None:
         raise InputError(
             f"{option('age')} and {option('sex')} describe a runner given by {option('splits')}: a file has "
@@ -94,7 +94,8 @@ def predict(
     assert results.rows is not None
     table = append_columns(results.rows, added)
     left_out = [f"no forecast for {count:,}: {why}" for why, count in results.account()["skipped"].items()]
-    table.attrs["notes"] = [*results.notes, *left_out, ASSUMPTION]
+    aim = [] if target is None else [f"target_chance is that of beating {format_time(target_s)}"]
+    table.attrs["notes"] = [*results.notes, *left_out, *aim, ASSUMPTION]
     return mark_convergence(table, tree)
 
 
@@ -124,15 +125,6 @@ def forecast_fan(fit: Fit) -> pd.DataFrame:
     )
 
 
-def seconds_of(name: str, time: Time) -> float:
-    """A time that is given as text or as seconds."""
-    if isinstance(time, str):
-        return parse_time(time)
-    if (seconds := real_number(name, time)) <= 0:
-        raise InputError(f"{name} must be above 0 seconds, not {seconds:g}")
-    return seconds
-
-
 def forecaster_of(fit: xr.DataTree) -> Forecaster:
     require_model(fit, models_with(lambda family: family.forecaster), "predict")
     forecaster = family_of(fit.attrs["model"]).forecaster
@@ -144,7 +136,9 @@ def _level_columns(quantiles: np.ndarray, place: str) -> dict[str, np.ndarray]:
     return {f"{level}{place}_s": values.round(1) for level, values in zip(LEVELS, quantiles.T, strict=True)}
 
 
-def _typed_runner(splits: Mapping[str, Time], age: float | None, sex: str | None, km: np.ndarray) -> Results:
+def _typed_runner(
+    splits: Mapping[str, Time], age: float | None, sex: str | None, km: np.ndarray, typical_s: np.ndarray
+) -> Results:
     known, row = mat_names(km[:-1]), {}
     for name, time in splits.items():
         mat = mat_names(np.array([checkpoint_km(name) or 0.0]))[0]
@@ -152,7 +146,7 @@ def _typed_runner(splits: Mapping[str, Time], age: float | None, sex: str | None
             raise InputError(f"the fit has no mat {name!r}: choose from {', '.join(known)}")
         if mat in row:
             raise InputError(f"the split at {mat} is given twice")
-        row[mat] = format_time(seconds_of(f"the split at {mat}", time))
+        row[mat] = format_time(parse_time(time, typical_s[known.index(mat)]))
     given = {name: value for name, value in (("sex", sex), ("age", age)) if value is not None}
     frame = pd.DataFrame([given | {mat: row[mat] for mat in known if mat in row}])
     results = read_results(frame, need=tuple(given), keep_rows=True)

@@ -13,7 +13,7 @@ from gpusampler.data.headers import name_key
 from gpusampler.data.results import Source, read_results
 from gpusampler.data.sources import expand_sources
 from gpusampler.data.tables import read_table
-from gpusampler.data.times import nearest_unit, read_durations
+from gpusampler.data.times import read_durations
 
 _PACKAGE = Path(__file__).parents[2]
 _MARATHON_S = 4 * 3600
@@ -122,11 +122,7 @@ def _one_edition(cells: pd.DataFrame, edition: int | None) -> pd.DataFrame:
 def _seconds(cells: pd.DataFrame, typical_s: float) -> tuple[str, np.ndarray]:
     def times(field: str) -> np.ndarray:
         worded = cells[field].replace(r"(?i)hrs?\b", "h", regex=True)
-        durations = read_durations(worded)
-        unit = nearest_unit(durations, typical_s) if np.isfinite(durations.numbers).any() else "seconds"
-        seconds = durations.seconds(unit)
-        hours_and_minutes = durations.two_parts & (seconds < typical_s / np.sqrt(60))
-        return np.where(hours_and_minutes, 60 * seconds, seconds)
+        return read_durations(worded).near(typical_s)
 
     if "factor" not in cells:
         return "times", times("time_s" if "time_s" in cells else "best_s")

@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from gpusampler.cli.app import UNFINISHED, FitFile, app, note
-from gpusampler.cli.reading import ColumnOption, parse_columns
+from gpusampler.cli.reading import ColumnOption, DistanceOption, parse_columns
 from gpusampler.core.errors import InputError
 from gpusampler.core.settings import Settings
 
@@ -44,6 +44,7 @@ def fit(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Results or GPS files, or patterns.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FIT.h5", help="The trace to write.")],
     column: ColumnOption = None,
+    distance: DistanceOption = None,
     model: Annotated[str, _of_model(_MODELS_HELP, "NAME")] = Settings.model,
     prior: Annotated[list[str] | None, _of_model("Set a prior. Repeatable.", "NAME=VALUE")] = None,
     weights: Annotated[
@@ -88,6 +89,7 @@ def fit(
         fold=fold,
         priors=priors,
         options=options,
+        distance=distance,
     )
     with (
         resources(device, threads, max_time, scheduler, Display()) as (backend, controls),

@@ -1,4 +1,4 @@
-"""The one reader option that every command with a results file shares."""
+"""The reader's options, which the commands with a results file share."""
 
 from typing import Annotated
 
@@ -12,6 +12,15 @@ ColumnOption = Annotated[
         "--column",
         metavar="FIELD=COLUMN",
         help="Take FIELD (finish, sex, age, 10k, ...) from COLUMN, a name or a position from 1. Repeatable.",
+        show_default=False,
+    ),
+]
+DistanceOption = Annotated[
+    str | None,
+    typer.Option(
+        "--distance",
+        metavar="D",
+        help="The race's length: marathon, half, 10k, 10mi, 5000m, ... By default, as the file shows it.",
         show_default=False,
     ),
 ]

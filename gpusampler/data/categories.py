@@ -216,7 +216,7 @@ def _sex(label: _Label, letters: Mapping[str, int]) -> int:
 
 def _french(texts: list[str]) -> list[Category] | None:
     """None unless most labels are French, and some could be nothing else."""
-    short = [_NO_AGE.sub("", text) for text in texts]
+    texts = short = [_NO_AGE.sub("", text) for text in texts]
     for word, letters in _FRENCH_WORDS.items():
         short = [re.sub(rf"\b({word})\b", letters, text) for text in short]
     found = [_FRENCH_LABEL.fullmatch(re.sub(r"[\s./-]", "", text)) for text in short]

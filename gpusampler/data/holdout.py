@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.core.errors import InputError
+from gpusampler.core.spelling import option
 
 _STRATA = ["race", "sex", "age_low", "group"]
 
@@ -13,10 +14,10 @@ def held_out(runners: pd.DataFrame, share: float, fold: int = 0) -> np.ndarray:
     if share == 0 and fold == 0:
         return np.zeros(len(runners), bool)
     if not 0 < share < 1:
-        raise InputError(f"--holdout must lie between 0 and 1, not {share:g}")
+        raise InputError(f"{option('holdout')} must lie between 0 and 1, not {share:g}")
     folds = int(1 / share + 1e-9)
     if not 0 <= fold < folds:
-        raise InputError(f"--fold must be 0 to {folds - 1} with a hold-out of {share:g}")
+        raise InputError(f"{option('fold')} must be 0 to {folds - 1} with a hold-out of {share:g}")
     keys = [pd.factorize(runners[name], sort=True)[0] for name in reversed(_STRATA) if name in runners]
     order = np.lexsort([np.random.default_rng(0).random(len(runners)), *keys])
     # Systematic sampling along the strata gives each its share to within one runner.

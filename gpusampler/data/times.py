@@ -126,7 +126,7 @@ def parse_time(time: object, typical_s: float | None = None) -> float:
         seconds = float(times.numbers[0])
     if not seconds > 0:
         raise InputError(f"{text!r} is not a time: write h:mm:ss, such as 1:45:00")
-    if typical_s and not typical_s / 4 < seconds < typical_s * 5:
+    if typical_s and not typical_s / 5 < seconds < typical_s * 5:
         raise InputError(
             f"{text} is read as {format_time(seconds)}, where the usual time is about "
             f"{format_time(typical_s)}: write h:mm:ss"

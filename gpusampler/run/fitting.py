@@ -49,7 +49,8 @@ def fit(
     fold: int = 0,
     priors: Mapping[str, float] | None = None,
     options: Mapping[str, Any] | None = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, Any] | None = None,
+    distance: str | float | None = None,
     chains_per_launch: int | None = None,
     threads: int | None = None,
     scheduler: Any = None,
@@ -75,6 +76,7 @@ def fit(
         fold=fold,
         priors=priors,
         options=options,
+        distance=distance,
     )
     with (
         resources(device, threads, max_time, scheduler, _observer(progress)) as (backend, controls),

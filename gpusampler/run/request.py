@@ -9,6 +9,7 @@ from gpusampler.core.checks import real_number, whole_number
 from gpusampler.core.errors import InputError
 from gpusampler.core.settings import Settings
 from gpusampler.core.spelling import option
+from gpusampler.data.distances import parse_distance
 from gpusampler.families.registry import family_of
 
 MAX_CHAINS = 4096
@@ -39,6 +40,7 @@ class Request:
     fold: int = Settings.fold
     priors: Mapping[str, float] | None = None
     options: Mapping[str, Any] | None = None
+    distance: str | float | None = None  # becomes the option of that name, in km
 
     def settings(self, device: str, stored: Settings | None = None, rows: int = 0) -> Settings:
         """`stored` are those of a run that is being resumed. `rows` is the size of the data, once known."""
@@ -58,6 +60,10 @@ class Request:
             options = json.loads(json.dumps(dict(self.options or {})))
         except TypeError as error:
             raise InputError(f"options must be numbers, text or lists of them: {error}") from error
+        if self.distance is not None and "distance" in options:
+            raise InputError(f"give {option('distance')} once, and not also in {option('options')}")
+        if (distance := options.get("distance", self.distance)) is not None:
+            options["distance"] = parse_distance(distance)
         return Settings(
             model=self.model,
             seed=whole_number("seed", self.seed, 0, 2**63 - 1) or 0,

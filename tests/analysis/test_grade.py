@@ -199,7 +199,7 @@ def test_memory_does_not_grow_with_runners_times_draws(fitted, field):
         ({}, "either a results file"),
         ({"time": "3:30:00", "sex": "F"}, "give the runner's age"),
         ({"time": "soon", "sex": "F", "age": 40}, "not a time"),
-        ({"time": "0:20:00", "sex": "F", "age": 40}, "no finishing time"),
+        ({"time": "0:20:00", "sex": "F", "age": 40}, "read as 0:20:00, where the usual time"),
         ({"time": "3:30:00", "sex": "X", "age": 40}, "no runners of sex 'X'"),
         ({"time": "3:30:00", "sex": "F", "age": 140}, "not a runner's age"),
         ({"time": "3:30:00", "sex": "F", "age": -4}, "not a runner's age"),

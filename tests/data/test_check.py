@@ -34,6 +34,24 @@ def test_a_file_with_no_usable_row_says_why(truth):
     assert "nothing below the header" in gpusampler.check(truth[:0])["problem"]
 
 
+def test_fit_refuses_the_loss_that_check_reports(truth, save, tmp_path, capfd):
+    path = str(save(truth.assign(sex=truth["sex"].replace("F", "Q"))))
+    problem = gpusampler.check(path)["problem"]
+    assert "'Q'" in problem
+    assert run(["fit", path, "-o", str(tmp_path / "fit.h5")]) == 2
+    assert problem in capfd.readouterr().err
+
+
+def test_the_distance_reaches_the_reader(truth, save, tmp_path, capfd):
+    path = str(save(truth[["sex", "age"]].assign(time=truth["finish_s"] * 0.4)))
+    assert run(["check", path, "--distance", "10mi", "--json"]) == 0
+    assert json.loads(capfd.readouterr().out)["distances_km"] == {"valley-2020": 16.09344}
+    assert run(["fit", path, "--distance", "marathon", "-o", str(tmp_path / "fit.h5")]) == 2
+    assert "impossible time" in capfd.readouterr().err
+    with pytest.raises(gpusampler.InputError, match="impossible time"):
+        gpusampler.fit(path, distance="marathon")
+
+
 def test_a_column_of_splits_sixty_times_too_large_is_named(truth):
     assert gpusampler.check(truth)["split_problem"] is None
     facts = gpusampler.check(truth.assign(**{"5k": 60 * truth["5k"]}))

@@ -77,6 +77,8 @@ def form_of(settings: Settings) -> Form:
     """The named model with the user's options and priors."""
     form = FORMS[settings.model]
     for name, value in settings.options.items():
+        if name == "distance":  # the reader's
+            continue
         if name != "weights":
             raise InputError(f"model {settings.model} has no option {name!r}")
         if value not in ("one", "race"):

@@ -26,10 +26,10 @@ def prepare(
     sources: Source | Sequence[Source], settings: Settings, columns: Mapping[str, str] | None
 ) -> Prepared:
     form, columns = form_of(settings), columns or {}
-    results, axes = _read(sources, columns)
+    results, axes = _read(sources, columns, settings.options.get("distance"))
     if form.curves == "interaction" and axes[0] == "sex":
         results = _without_sex_x(results)
-    results.require_usable()
+    results.require_fit()
     runners = results.runners[results.runners["skipped"] == ""]
     group, low, high = axis_values(runners, axes)
     sex, sex_names = _codes(group)
@@ -72,15 +72,19 @@ def axis_values(runners: pd.DataFrame, axes: Sequence[str]) -> tuple[pd.Series, 
     return group, runners[low].to_numpy(float), runners[high].to_numpy(float)
 
 
-def _read(sources: Source | Sequence[Source], columns: Mapping[str, str]) -> tuple[Results, list[str]]:
+def _read(
+    sources: Source | Sequence[Source], columns: Mapping[str, str], distance_km: float | None
+) -> tuple[Results, list[str]]:
     """Where the user replaces one axis, the other is dropped if no runner has it."""
     axes = ["group" if "group" in columns else "sex", "covariate" if "covariate" in columns else "age"]
-    results = read_results(sources, columns=columns, need=["finish", *axes])
+    results = read_results(sources, columns=columns, distance=distance_km, need=["finish", *axes])
     if ("group" in columns) != ("covariate" in columns):
         other, column = (1, "age_low") if "group" in columns else (0, "sex")
         if results.runners[column].isna().all():
             axes[other] = ""
-            results = read_results(sources, columns=columns, need=["finish", axes[1 - other]])
+            results = read_results(
+                sources, columns=columns, distance=distance_km, need=["finish", axes[1 - other]]
+            )
     return results, axes
 
 

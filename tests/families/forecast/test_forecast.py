@@ -140,6 +140,13 @@ def test_one_runner_gets_arrivals_and_a_chance(fit):
     assert forecast_fan(fit).notna().all(axis=None)
 
 
+def test_typed_times_without_seconds_are_read_near_the_usual_ones(fit):
+    short = gpusampler.predict(fit, splits={"20k": "1:40"}, target="3:40")
+    whole = gpusampler.predict(fit, splits={"20k": "1:40:00"}, target="3:40:00")
+    assert short.equals(whole) and 0 < short["target_chance"][0] < 1
+    assert "target_chance is that of beating 3:40:00" in short.attrs["notes"]
+
+
 def test_score_is_close_to_the_true_density(fit):
     field = race(2000, seed=1)
     paces = np.log(np.diff(field[[*MATS, "finish_s"]], prepend=0) / np.diff(KM, prepend=0))

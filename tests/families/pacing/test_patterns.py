@@ -19,7 +19,8 @@ def fractions(table):
 
 
 def test_patterns_are_recovered_as_speeds_for_a_chosen_finish(fit, planted):
-    table = gpusampler.patterns(fit, finish="4:00:00")
+    table = gpusampler.patterns(fit, finish="4:00")
+    assert table.attrs["notes"] == ["for a finish in 4:00:00"]
     assert fit.attrs["converged"] and fit["posterior"]["clusters"].median() == 3
     np.testing.assert_allclose(fractions(table), planted.patterns, rtol=0.01)
     hours = (table["to_km"] - table["from_km"]) / table["speed_kmh"]

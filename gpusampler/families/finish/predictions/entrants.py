@@ -8,7 +8,6 @@ import pandas as pd
 
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
-from gpusampler.data.output import format_time
 from gpusampler.data.results import Source, read_results
 from gpusampler.data.times import parse_time
 from gpusampler.families.finish.inputs import axis_values
@@ -111,21 +110,6 @@ def typed_kind(posterior: Posterior, sex: object, age: object, *, reference: boo
 def sex_label(posterior: Posterior, name: object) -> object:
     """ "Women" as F."""
     return _as_read("sex", name)["sex"] if posterior.axes[0] == "sex" else name
-
-
-def typed_seconds(time: object, typical_s: float) -> float:
-    """A number is seconds. 3:30 is h:mm or mm:ss, whichever is nearer to the race's times."""
-    if isinstance(time, int | float | np.number) or str(time).replace(".", "", 1).isdecimal():
-        seconds = float(str(time))
-    else:
-        seconds = parse_time(str(time))
-        if str(time).count(":") == 1 and seconds < typical_s / np.sqrt(60):
-            seconds *= 60
-    if not typical_s / 4 < seconds < typical_s * 5:
-        raise InputError(
-            f"{time} is no finishing time for a race whose median is {format_time(typical_s)}: write h:mm:ss"
-        )
-    return seconds
 
 
 def _typed_age(posterior: Posterior, age: object) -> tuple[float, float]:
