@@ -98,7 +98,8 @@ def test_the_command_gives_what_python_gives(fit, trace, capfd):
     [
         ({"by": "age"}, "--by takes"),
         ({"by": "group", "finish": "4:00:00"}, "no effect"),
-        ({"finish": "0:04:00"}, "faster than any human"),
+        ({"finish": "1:10:00"}, "faster than any human"),
+        ({"finish": "240"}, "240 is read as 0:04:00"),
         ({"by": "course", "sources": "results.csv"}, "takes no file"),
     ],
 )
