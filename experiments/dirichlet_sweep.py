@@ -65,8 +65,9 @@ def main():
         CpuBackend()
     )
     state = sampler.start(Iteration(0, range(1), 0, args.warmup))
-    for iteration in range(1, args.warmup + 1):
-        state = sampler.step(state, Iteration(0, range(1), iteration, args.warmup))
+    for number in range(1, args.warmup + 1):
+        iteration = Iteration(0, range(1), number, args.warmup)
+        state = sampler.step(state, iteration)
     (chain,), data = unpack(state), sampler.likelihood._data
     terms, tiles = data.terms(chain.parameters[:, :-1], chain.log_weights), data.tiles
     kernels, filled = dirichlet.CpuDirichlet(tiles), tiles.runners >= 0

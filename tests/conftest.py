@@ -1,6 +1,11 @@
 """One suite for every device: `backend` is the CPU, the CUDA kernels on the host, and a real GPU."""
 
+import os
 from functools import cache
+
+# Before NumPy loads. The matrices are small, so more threads would only spin, here and in every child.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
 from emulator import CAN_CHECK_RACES, COMPILER, emulated_backend

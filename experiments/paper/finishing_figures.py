@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.special import softmax
 
-from gpusampler.analysis.tables.clusters import Landmarks
+from gpusampler.analysis.tables.clusters import MainClusters
 from gpusampler.data.output import format_times
 from gpusampler.families.finish.predictions.bands import choose_bands
 from gpusampler.families.finish.predictions.posterior import Kinds
@@ -44,7 +44,7 @@ def density_and_clusters(fits: Sequence[FinishFindings], sex: str, age: int, *, 
     for found, axes in zip(fits, panels, strict=True):
         table = found.densities_in(choose_bands(found.posterior, str(age))).query("sex == @sex")
         seconds = table["time_s"].to_numpy()
-        landmarks = Landmarks(found.posterior, found.races)
+        landmarks = MainClusters(found.posterior, found.races)
         mixture = landmarks.conditions.distributions(_kind(found, sex, age))
         draw = landmarks.chosen
         distances = (mixture.to_latent(seconds[None, None])[draw].T - mixture.means[draw]) / mixture.sigma[
@@ -73,7 +73,7 @@ def cluster_shares_by_age(fits: Sequence[FinishFindings]) -> Figure:
     figure, panels = new_figure("The share of each age in each cluster", converged, 6, len(fits))
     colours = ScalarMappable(Normalize(AGES[0], AGES[-1]), colormaps["viridis"])
     for found, axes in zip(fits, panels, strict=True):
-        landmarks = Landmarks(found.posterior, found.races)
+        landmarks = MainClusters(found.posterior, found.races)
         seconds = landmarks.times(landmarks.conditions, found.posterior.reference)[0, 0]
         shown = np.arange(max(1, np.count_nonzero(seconds < _SLOWEST_CLUSTER_S)))
         width = 0.85 / len(AGES)
@@ -143,7 +143,7 @@ def _curves(found: FinishFindings, sex: str) -> pd.DataFrame:
     return curves[(curves["sex"] == sex) & curves["age"].isin(AGES)]
 
 
-def _memberships(found: FinishFindings, landmarks: Landmarks, age: float) -> np.ndarray:
+def _memberships(found: FinishFindings, landmarks: MainClusters, age: float) -> np.ndarray:
     """The share of the runners of this age, of both sexes, that each main cluster is expected to hold."""
     posterior, draws, total = found.posterior, np.s_[::10], np.zeros(landmarks.count)
     for index, sex in enumerate(posterior.sex_names):

@@ -15,7 +15,7 @@ from gpusampler.data.sources import expand_sources
 from gpusampler.data.tables import read_table
 from gpusampler.data.times import read_durations
 
-_PACKAGE = Path(__file__).parents[2]
+_PACKAGE = Path(__file__).parents[1]
 _MARATHON_S = 4 * 3600
 _NAMES = {
     "sex": ("sex", "gender", "group"),

@@ -9,6 +9,7 @@ import gpusampler
 from gpusampler import InputError
 from gpusampler.analysis.grading import grade_grid
 from gpusampler.data import simulate
+from gpusampler.families.finish.predictions.lattice import STEP
 from gpusampler.families.finish.predictions.posterior import interval
 
 RUNNERS = [("F", 45, 12_600), ("M", 60, 17_000), ("M", 35, 9_800), ("F", 30, 22_000)]
@@ -25,22 +26,28 @@ def test_interval_is_numpys():
 
 
 @pytest.mark.parametrize("model", ["fair", "h-addp", "interaction", "cluster-shifts", "gaussian-hdp"])
-def test_grades_match_scipy(fitted, plain, model):
-    fit = fitted(model)
-    reference, slack_s = plain(fit, 1, "M", 28), 10 if model in ("cluster-shifts", "gaussian-hdp") else 1
+@pytest.mark.parametrize("on_lattice", [True, False], ids=["at a node", "between nodes"])
+def test_grades_match_scipy(fitted, plain, model, on_lattice):
+    """An interval's end is a sample quantile, which has a kink wherever two draws cross.
+
+    So between nodes an end is held only to less than its own Monte Carlo error, which for 100 Gaussian draws
+    is 6.4% of the interval's width. At a node nothing is interpolated, and it must be exact.
+    """
+    fit, share_of_width = fitted(model), 0 if on_lattice else 0.05
+    reference, slack = plain(fit, 1, "M", 28), 10 if model in ("cluster-shifts", "gaussian-hdp") else 1
     for sex, age, time in RUNNERS:
+        time = round(np.exp(STEP * np.rint(np.log(time) / STEP))) if on_lattice else time
         runner, got = plain(fit, 1, sex, age), one(fit, sex, age, time, "demo-2021")
-        shares = runner.cdf(time)[:, 0]
-        assert got["percentile"] == pytest.approx(
-            100 * stats.norm.cdf(runner.score(time)), abs=0.05 * slack_s
-        )
-        assert got["graded_s"] == pytest.approx(reference.time_at(runner.score(time)), abs=2 * slack_s)
-        ends = got[["percentile_low", "percentile_high"]].to_numpy(float)
-        np.testing.assert_allclose(ends, 100 * np.quantile(shares, [0.05, 0.95]), atol=0.1 * slack_s)
-        ends = got[["graded_low_s", "graded_high_s"]].to_numpy(float)
-        np.testing.assert_allclose(
-            ends, np.quantile(reference.quantile(shares), [0.05, 0.95]), atol=3 * slack_s
-        )
+        shares, score = runner.cdf(time)[:, 0], runner.score(time)
+        assert got["percentile"] == pytest.approx(100 * stats.norm.cdf(score), abs=0.05 * slack)
+        assert got["graded_s"] == pytest.approx(reference.time_at(score), abs=2 * slack)
+        for names, draws, exact in (
+            (["percentile_low", "percentile_high"], 100 * shares, 0.05),
+            (["graded_low_s", "graded_high_s"], reference.quantile(shares), 1),
+        ):
+            low, high = np.quantile(draws, [0.05, 0.95])
+            tolerance = exact * slack + share_of_width * (high - low)
+            assert list(got[names]) == pytest.approx([low, high], abs=tolerance)
 
 
 @pytest.mark.parametrize("model", ["fair", "h-addp"])
@@ -149,7 +156,7 @@ def test_sex_x_bands_and_two_courses(field, fit_quickly):
     ]
     assert [gap["gap_min"]["F", 40] for gap in gaps] == pytest.approx([27.8, 57.8], abs=5)
     assert gaps[0]["gap_min"]["X", 40] == pytest.approx(0, abs=5)
-    assert "choose another with --race" in gpusampler.table(fit).attrs["notes"][0]
+    assert "choose another with `race`" in gpusampler.table(fit).attrs["notes"][0]
 
 
 def test_a_group_and_a_covariate_stand_in_for_sex_and_age(fit_quickly):
