@@ -8,6 +8,7 @@ they mix, and their spread gives an honest standard error.
 import numpy as np
 
 LIMIT = 4.0
+BEYOND_CHANCE = 6.0
 
 
 def z_scores(prior, chains):
@@ -22,3 +23,15 @@ def z_scores(prior, chains):
 
 def failures(scores):
     return {name: round(score, 1) for name, score in scores.items() if not abs(score) < LIMIT}
+
+
+def confirmed_failures(scores_at):
+    """`scores_at(size)` gives z scores from fresh draws, `size` times as many as usual.
+
+    Rounding differs between processors, and so do the draws. Among the suite's hundreds of scores, one may
+    then pass the limit by chance. Four times the draws tell that from a bias, whose score they double.
+    """
+    found = failures(scores_at(1))
+    if found and all(abs(score) < BEYOND_CHANCE for score in found.values()):
+        return failures(scores_at(4))
+    return found

@@ -1,7 +1,8 @@
 """Geweke tests: every move of every finishing-time model leaves the posterior invariant."""
 
+from copy import copy
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import geweke
 import numpy as np
@@ -22,6 +23,7 @@ from gpusampler.families.finish.warps import unwarped
 from gpusampler.mcmc.weights import Weights
 
 CHAINS, STEPS, PRIOR_DRAWS = 100, 12, 1500
+BATCH = 20  # chains that share a grid and an order of moves, as those of a real batch do
 PRIORS = {"sigma_shape": 4.0, "sigma_scale": 0.6, "alpha_shape": 3.0, "alpha_rate": 2.0}
 
 
@@ -43,75 +45,113 @@ def small_model(name):
     return FinishModel(prepare(field, settings, {}).inputs, settings)
 
 
-def draw_prior(model, rng):
+def draw_prior(model, chains, rng):
     priors, atoms = model.priors, 60
-    alpha = rng.gamma(priors.alpha_shape, 1 / priors.alpha_rate, 1)
-    gamma = rng.gamma(priors.gamma_shape, 1 / priors.gamma_rate, 1) if model.hierarchical else alpha
-    drops = rng.exponential(1 / gamma, atoms)  # -log(1 - stick)
-    log_top = np.log(-np.expm1(-drops)) + drops - drops.cumsum()
-    log_weights = log_top[None]
+    alpha = rng.gamma(priors.alpha_shape, 1 / priors.alpha_rate, chains)
+    gamma = rng.gamma(priors.gamma_shape, 1 / priors.gamma_rate, chains) if model.hierarchical else alpha
+    drops = rng.exponential(1 / gamma[:, None], (chains, atoms))  # -log(1 - stick)
+    log_top = np.log(-np.expm1(-drops)) + drops - drops.cumsum(axis=1)
+    log_weights = log_top[:, None]
     if model.hierarchical:
-        shapes = np.tile(np.maximum(alpha * np.exp(log_top), 1e-30), (model.weight_sets, 1))
+        shapes = np.maximum(alpha[:, None, None] * np.exp(log_weights), 1e-30).repeat(model.weight_sets, 1)
         log_weights = np.log(rng.gamma(shapes + 1)) + np.log(rng.random(shapes.shape)) / shapes
-        log_weights -= logsumexp(log_weights, axis=1, keepdims=True)
+        log_weights -= logsumexp(log_weights, axis=2, keepdims=True)
     return State(
-        Weights(log_weights[None], log_top[None], -drops.sum(keepdims=True), alpha, gamma),
-        rng.standard_normal((1, atoms, len(model.rotation))),
-        rng.standard_normal((1, model.group_cohorts.design.shape[1], len(model.warp.channels))),
-        (priors.sigma_scale / rng.gamma(priors.sigma_shape, 1, 1)) ** 0.5,
+        Weights(log_weights, log_top, -drops.sum(axis=1), alpha, gamma),
+        rng.standard_normal((chains, atoms, len(model.rotation))),
+        rng.standard_normal((chains, model.group_cohorts.design.shape[1], len(model.warp.channels))),
+        (priors.sigma_scale / rng.gamma(priors.sigma_shape, 1, chains)) ** 0.5,
     )
 
 
-def draw_field(model, state, rng):
+def draw_values(model, state, rng):
+    """(chains, runners), sorted as a field's are."""
     field = model.field
     cell = np.repeat(np.arange(len(field.cell_row)), np.diff(field.cell_start))
     row = field.cell_row[cell]
-    log_weights = state.weights.log_weights[0, field.row_weights[row]]
-    cluster = (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=1)
-    means = model.means(state.location, field.mean_basis)[0, field.row_means[row], cluster]
+    log_weights = state.weights.log_weights[:, field.row_weights[row]]
+    cluster = (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=2, keepdims=True)
+    means = model.means(state.location, field.mean_basis)[:, field.row_means[row]]
+    latent = rng.normal(np.take_along_axis(means, cluster, 2), state.sigma[:, None, None])
     warp = model.warp.coefficients(model.curves(state.curve, model.group_cohorts.design))
-    values = unwarped(warp[0, field.cell_warp[cell]], field.knots, rng.normal(means, state.sigma)[:, None])
-    return replace(field, values=values[np.lexsort((values[:, 0], cell)), 0].astype(np.float32))
+    values = unwarped(warp[:, field.cell_warp[cell]], field.knots, latent)[..., 0]
+    return np.take_along_axis(values, np.lexsort((values, np.broadcast_to(cell, values.shape))), 1)
+
+
+class OwnData(Target):
+    """Each chain has data of its own, so the moves run on a whole batch, and only the kernels one by one."""
+
+    def __init__(self, model, values):
+        fields = [replace(model.field, values=own) for own in values.astype(np.float32)]
+        targets = [Target(model, field, CpuBackend()) for field in fields]
+        vars(self).update(vars(targets[0]), group_ends=np.stack([each.group_ends for each in targets]))
+        self.kernels, self._each = self, [(slice(c, c + 1), x.kernels) for c, x in enumerate(targets)]
+
+    def sweep(self, warp, mixture, iteration):
+        return joined(
+            kernels.sweep(warp[own], part(mixture, own), replace(iteration, chains=iteration.chains[own]))
+            for own, kernels in self._each
+        )
+
+    def likelihood(self, warp, mixture, *, gradient):
+        return joined(
+            kernels.likelihood(warp[own], part(mixture, own), gradient=gradient)
+            for own, kernels in self._each
+        )
+
+    def trajectory(self, warp, position, momentum, dynamics):
+        ends = []
+        for own, kernels in self._each:
+            fixed = part(dynamics, own)._replace(information=dynamics.information)
+            ends.append(kernels.trajectory(warp[own], part(position, own), part(momentum, own), fixed))
+        return map(joined, zip(*ends, strict=True))
+
+
+def part(record, chains):
+    return record._make(x[chains] if isinstance(x, np.ndarray) else x for x in record)
+
+
+def joined(records):
+    first, *others = records
+    return first._make(map(np.concatenate, zip(first, *others, strict=True)))
 
 
 def statistics(target, state):
-    weights, top = np.exp(state.weights.log_weights[0, 0]), np.exp(state.weights.log_top[0])
-    means = target.mixture(state).means[0]
+    """{name: (chains,)}."""
+    weights, top = np.exp(state.weights.log_weights[:, 0]), np.exp(state.weights.log_top)
     values = {
-        "log likelihood": target.evaluate(state, gradient=False).likelihood.value[0],
-        "sigma": np.log(state.sigma[0]),
-        "alpha": np.log(state.weights.alpha[0]),
-        "gamma": np.log(state.weights.gamma[0]),
-        "clusters": (1 - (1 - weights) ** 16).sum(),
-        "clusters at the top": (1 - (1 - top) ** 200).sum(),
-        "top evenness": top @ top,
-        "agreement with the top": top @ weights,
-        "mean": weights @ means[0],
-        "spread of locations": weights @ (state.location[0] ** 2).sum(axis=1),
+        "log likelihood": target.evaluate(state, gradient=False).likelihood.value,
+        "sigma": np.log(state.sigma),
+        "alpha": np.log(state.weights.alpha),
+        "gamma": np.log(state.weights.gamma),
+        "clusters": (1 - (1 - weights) ** 16).sum(axis=1),
+        "clusters at the top": (1 - (1 - top) ** 200).sum(axis=1),
+        "top evenness": np.vecdot(top, top),
+        "agreement with the top": np.vecdot(top, weights),
+        "mean": np.vecdot(weights, target.mixture(state).means[:, 0]),
+        "spread of locations": np.vecdot(weights, (state.location**2).sum(axis=2)),
     }
     if state.curve.size:
-        curves = target.curves(state)[0]
-        values |= {"shift": curves[0, 0], "shifts": np.abs(curves[:, 0]).mean()}
-        values |= {"last channel": curves[-1, -1], "roughness": (state.curve**2).sum()}
+        curves = target.curves(state)
+        values |= {"shift": curves[:, 0, 0], "shifts": np.abs(curves[..., 0]).mean(axis=1)}
+        values |= {"last channel": curves[:, -1, -1], "roughness": (state.curve**2).sum(axis=(1, 2))}
     return values
 
 
 @cache
-def prior_statistics(name):
-    model, rng, rows = small_model(name), np.random.default_rng(0), []
-    for _ in range(PRIOR_DRAWS):
-        state = draw_prior(model, rng)
-        rows.append(statistics(Target(model, draw_field(model, state, rng), CpuBackend()), state))
-    return pd.DataFrame(rows)
+def prior_statistics(name, size):
+    model, rng = small_model(name), np.random.default_rng([0, size])
+    state = draw_prior(model, size * PRIOR_DRAWS, rng)
+    return statistics(OwnData(model, draw_values(model, state, rng)), state)
 
 
-def advance(model, field, state, move, iteration):
-    """One move on the given data, with fixed tuning. Gives the target, the state and the chance of moving."""
-    local = object.__new__(type(model))
+def advance(moves, values, state, move, iteration):
+    """One move on the given data, with fixed tuning. Gives the state and the chance of moving."""
+    model, channels = moves.model, len(moves.model.warp.channels)
+    moves.exact = OwnData(model, values)
     # A rough surrogate stands in for the sketch, so that the decision on the exact likelihood matters.
-    surrogate = replace(field, values=0.8 * field.values) if move == "all, on a sketch" else field
-    vars(local).update(vars(model), field=field, sketch=lambda sigma: surrogate, log_jacobian=0.0)
-    own, channels = sampler.FinishSampler(local, None, CpuBackend()), len(model.warp.channels)
+    moves.sketch = OwnData(model, 0.8 * values) if move == "all, on a sketch" else moves.exact
+    model.sketch = lambda sigma: moves.sketch.field
     arrays = state.arrays() | {
         "step_size": np.array(0.4),
         "typical_sigma": np.array(0.4),
@@ -120,42 +160,43 @@ def advance(model, field, state, move, iteration):
         "curvature": np.tile(10 * np.eye(channels), (1, len(model.group_sizes), 1, 1)),
     }
     if move == "gibbs":
-        return own.exact, gibbs_update(own.exact, state, iteration)[0], 1.0
+        return gibbs_update(moves.exact, state, iteration)[0], 1.0
     if move.startswith("all"):
-        arrays = own.step(arrays, iteration)
-        return (
-            own.exact,
-            State.of(arrays),
-            arrays["mixture_acceptance" if move == "all" else "sketch_acceptance"],
-        )
-    arrays[f"{move}_acceptance"] = np.zeros(1)
+        arrays = moves.step(arrays, iteration)
+        return State.of(arrays), arrays["mixture_acceptance" if move == "all" else "sketch_acceptance"]
+    arrays[f"{move}_acceptance"] = np.zeros(len(values))
     with np.errstate(all="ignore"):
-        moved = getattr(own, f"_move_{move}")(own.exact.evaluate(state), arrays, iteration)
-    return own.exact, moved.state, arrays[f"{move}_acceptance"] * sampler.ROUNDS
+        moved = getattr(moves, f"_move_{move}")(moves.exact.evaluate(state), arrays, iteration)
+    return moved.state, arrays[f"{move}_acceptance"] * sampler.ROUNDS
+
+
+def z_scores(name, move, size):
+    model, rng, batches, chances = copy(small_model(name)), np.random.default_rng([1, size]), [], []
+    moves = sampler.FinishSampler(model, None, CpuBackend())
+    for first in range(0, size * CHAINS * (2 if move == "mixture" else 1), BATCH):
+        state = draw_prior(model, BATCH, rng)
+        values = draw_values(model, state, rng)
+        rows = [statistics(OwnData(model, values), state)]
+        for step in range(STEPS):
+            iteration = Iteration(seed=size, chains=range(first, first + BATCH), number=1 + step, warmup=0)
+            state, chance = advance(moves, values, state, move, iteration)
+            rows.append(statistics(moves.exact, state))
+            chances.append(np.mean(chance))
+            values = draw_values(model, state, rng)
+        batches.append(rows)
+    assert np.mean(chances) > 0.05
+    chains = {key: np.hstack([[row[key] for row in rows] for rows in batches]) for key in batches[0][0]}
+    # A chain's drift from its own start is the sharper test of what moves slowly.
+    drifts = {
+        f"drift of {key}": x[STEPS // 2 :] - x[0] for key, x in chains.items() if abs(x - x[0]).max() > 1e-9
+    }
+    return geweke.z_scores(prior_statistics(name, size), chains) | geweke.z_scores(
+        dict.fromkeys(drifts, (0, 0)), drifts
+    )
 
 
 def failures(name, move):
-    model, rng, rows, chances = small_model(name), np.random.default_rng(1), [], []
-    for chain in range(CHAINS):
-        state = draw_prior(model, rng)
-        field = draw_field(model, state, rng)
-        rows.append(statistics(Target(model, field, CpuBackend()), state))
-        for step in range(STEPS):
-            iteration = Iteration(seed=2, chains=range(chain, chain + 1), number=1 + step, warmup=0)
-            target, state, chance = advance(model, field, state, move, iteration)
-            field = draw_field(model, state, rng)
-            rows.append(statistics(target, state))
-            chances.append(np.mean(chance))
-    assert np.mean(chances) > 0.05
-    chains = {name: column.to_numpy().reshape(CHAINS, -1).T for name, column in pd.DataFrame(rows).items()}
-    # A chain's drift from its own start is the sharper test of what moves slowly.
-    drifts = {
-        f"drift of {name}": x[STEPS // 2 :] - x[0] for name, x in chains.items() if abs(x - x[0]).max() > 1e-9
-    }
-    scores = geweke.z_scores(prior_statistics(name), chains) | geweke.z_scores(
-        dict.fromkeys(drifts, (0, 0)), drifts
-    )
-    return geweke.failures(scores)
+    return geweke.confirmed_failures(partial(z_scores, name, move))
 
 
 @pytest.mark.parametrize(
