@@ -45,7 +45,7 @@ _CLASSES = {
 }
 _CLASS_OF = {word: name for name, words in _CLASSES.items() for word in words.split()}
 _AGE_WORDS = {"age", "ages", "aged", "years", "year", "yrs", "yr", "y", "yo", "ans", "anos", "anni", "jahre"}
-_AGE_WORDS |= {"jaar", "lat", "ar", "cat", "kat", "group", "ag", "de", "elite"}
+_AGE_WORDS |= {"jaar", "lat", "ar", "cat", "kat", "group", "ag", "de", "des", "du", "do", "les", "elite"}
 _JUNIORS, _ESPOIRS, _YOUNGEST_ADULT = (16, 19), (20, 22), 18
 # Fédération française d'athlétisme. Masters of five years replaced veterans of ten in November 2019.
 _FRENCH: dict[str, Span] = {"bb": (5, 6), "ea": (7, 9), "po": (10, 11), "be": (12, 13), "mi": (14, 15)}
@@ -107,6 +107,8 @@ def sex_in_title(text: str) -> int:
     """That of "Women's results" or "M40-44"; UNKNOWN for none, and for "Men and women"."""
     folded = re.sub(r"non\W*b", "nonb", fold(text))
     named = {_GROUPS[word] for word in re.findall("[a-z]+", folded) if word in _GROUPS}
+    if not named and folded.strip(": ") in SEX_WORDS:
+        return SEX_WORDS[folded.strip(": ")]
     if not named and (short := re.fullmatch(r"([mfw]) ?-?\d\d(-\d\d|\+)?", folded)):
         return MAN if short[1] == "m" else WOMAN
     return named.pop() if len(named) == 1 else UNKNOWN
@@ -172,9 +174,11 @@ def _label(text: str) -> _Label:
     for word in words:
         if word in SEX_WORDS:
             label = replace(label, named_sex=SEX_WORDS[word])
+        elif word in _AGE_WORDS:
+            continue
         elif parts := _sex_and_class(word, alone=len(words) == 1):
             label = replace(label, letter=label.letter or parts[0], age_class=label.age_class or parts[1])
-        elif word not in _AGE_WORDS:
+        else:
             label = replace(label, strange=True)
     numbers = re.findall(r"(\d+)(?:[.,]\d+)?", label.text)
     return replace(label, number=int(numbers[0])) if len(numbers) == 1 and not label.strange else label

@@ -26,10 +26,11 @@ def read_plain_text(text: str, score: HeaderScore, header_row: int | None) -> Gr
     fits = {mark: (max(map(score, top), default=0), _usual_width(top)) for mark, top in tops.items()}
     separator = max(fits, key=fits.__getitem__)
     top, (points, (equal_rows, _)) = tops[separator], fits[separator]
-    if not points and 2 * equal_rows <= sum(map(any, top)):
-        if "  " in start:
+    if not points:  # the commas of "Lee, Ann" do not make a printed list a CSV file
+        named = any(score(line.replace('"', "").split()) for line in start.splitlines()[:TOP_ROWS])
+        if "  " in start and (named or 2 * equal_rows <= sum(map(any, top))):
             return grid_of(fixed_width_rows(text, score), score, header_row)
-        if max(map(score, islice(_reader(start, " "), TOP_ROWS)), default=0):
+        if named and 2 * equal_rows <= sum(map(any, top)):
             return grid_of(list(_rows(text, " ", 0)), score, header_row)
 
     first, has_header = find_header(top, score, header_row)

@@ -15,18 +15,19 @@ _STRAY_SHARE = 0.02  # of lines may run over a gap between columns, as a long na
 def fixed_width_rows(text: str, score: HeaderScore) -> Rows:
     """One row a line. A title is one cell, and each table under its own header has its own widths."""
     lines = [line.expandtabs().replace("\xa0", " ").rstrip() for line in text.splitlines()]
-    scores = [score(line.split()) for line in lines[:TOP_ROWS]]
-    names = lines[scores.index(max(scores))].split() if any(scores) else None
-    starts = [
-        index
-        for index, line in enumerate(lines)
-        if names and line.split()[:1] == names[:1] and 2 * score(line.split()) > max(scores)
-    ]
+    starts = _header_lines(lines, score)
     rows: Rows = [[line.strip()] for line in lines[: starts[0]]] if starts else []
     for start, end in pairwise([*(starts or [0]), len(lines)]):
         block, before = lines[start:end], lines[start - 1] if start else ""
         cuts = _cuts(block, has_header=bool(starts))
-        cut = [_cells(line, cuts, is_header=bool(starts) and not at) for at, line in enumerate(block)]
+        timed = [at for at, line in enumerate(block) if CLOCK.search(line) or line.lstrip()[:1].isdigit()]
+        last = max(timed, default=len(block))  # below it come notes, and the next table's titles
+        cut = [
+            [line.strip()]
+            if at > last and not _RULER.fullmatch(line)
+            else _cells(line, cuts, is_header=bool(starts) and not at)
+            for at, line in enumerate(block)
+        ]
         # "Chip" and "Gun" may stand on the line above "Time" and "Time".
         upper = _cells(before, cuts, is_header=True)
         stacked = [f"{above} {name}".strip() for above, name in zip(upper, cut[0], strict=False)]
@@ -34,6 +35,19 @@ def fixed_width_rows(text: str, score: HeaderScore) -> Rows:
             rows[-1], cut[0] = [], stacked
         rows += cut
     return rows
+
+
+def _header_lines(lines: list[str], score: HeaderScore) -> list[int]:
+    """A title may hold as many known words as the header, but stands further from the first time."""
+    top = [line for line in lines[:TOP_ROWS] if line and not _RULER.fullmatch(line)]
+    ranks = [(score(line.split()), bool(CLOCK.search(below))) for line, below in pairwise([*top, ""])]
+    best = max(range(len(top)), key=lambda at: (all(ranks[at]), ranks[at][0]), default=None)
+    if best is None or not (points := ranks[best][0]):
+        return []
+    first = top[best].split()[:1]
+    return [
+        at for at, line in enumerate(lines) if line.split()[:1] == first and 2 * score(line.split()) > points
+    ]
 
 
 def _cells(line: str, cuts: list[int], *, is_header: bool) -> list[str]:
@@ -70,12 +84,12 @@ def _cuts(block: list[str], *, has_header: bool) -> list[int]:
             return sorted({start for start, _ in dashes[1:]} | set(hidden))
 
     cuts: list[int] = []
-    for (previous, previous_end), (start, end) in pairwise(spans):
+    for (_, previous_end), (start, end) in pairwise(spans):
         close = has_header and start - previous_end == 1
-        surname = close and not named[start:end].any() and not CLOCK.search(sample[0][start:end])
-        first_word = close and named[previous_end - 1] and named[start] and not filled[previous:start].any()
-        last_word = close and named[previous_end - 1] and not filled[start:end].any()
-        if not (surname or last_word or (first_word and named[previous:previous_end].all())):
+        is_surname = not named[start:end].any() and not CLOCK.search(sample[0][start:end])
+        # A word of the header with nothing below it belongs to its neighbour, by preference the left one.
+        is_empty = not filled[start:end].any() or not filled[cuts[-1] if cuts else 0 : start].any()
+        if not (close and (is_surname or (named[previous_end - 1] and is_empty))):
             cuts.append(start)
     return cuts
 

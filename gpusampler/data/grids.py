@@ -17,6 +17,7 @@ HeaderScore = Callable[[list[str]], int]  # how much a row looks like the header
 
 TOP_ROWS = 60
 CLOCK = re.compile(r"\d:\d\d|\dh\d\d")
+_DIGIT = re.compile(r"\d")
 _DATA_CELL = re.compile(r"\s*[+-]?\d[\d.,:]*\s*")
 
 
@@ -66,6 +67,10 @@ def choose_sheet(sheets: Mapping[str, Rows], score: HeaderScore, wanted: str | N
     scores = {name: max(map(score, rows[:TOP_ROWS])) for name, rows in sheets.items() if any(map(any, rows))}
     if not scores:
         raise InputError("the file is empty")
+    if with_numbers := [
+        name for name in scores if any(_DIGIT.search("".join(row)) for row in sheets[name][1:TOP_ROWS])
+    ]:
+        scores = {name: scores[name] for name in with_numbers}  # a search form has names too
     tables = [name for name, points in scores.items() if 2 * points >= max(scores.values())]
     if len(tables) == 1:
         return sheets[tables[0]]

@@ -9,6 +9,7 @@ from gpusampler.data.fixed_width import fixed_width_rows
 from gpusampler.data.grids import TOP_ROWS, HeaderScore, Rows
 
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6", "p")
+_SORT_KEYS = "//td//span[@hidden or contains(translate(@style, ' ', ''), 'display:none')]"
 _BREAKS = ("br", "div", "p", "li")
 
 
@@ -21,26 +22,31 @@ def page_tables(text: str, score: HeaderScore) -> dict[str, Rows]:
     if page is None:
         raise InputError("the file is empty")
     lxml.etree.strip_elements(page, "script", "style", "sup", with_tail=False)
+    for key in page.xpath(_SORT_KEYS):
+        key.clear(keep_tail=True)
     for element in page.iter(*_BREAKS):
         element.tail = f"\n{element.tail or ''}"
 
     tables: dict[tuple[str, ...], Rows] = {}
+    results: set[Any] = set()
     titles: Rows = []
     header: tuple[str, ...] = ()
     for element in page.iter("table", "pre", *_HEADINGS):
         if element.tag in _HEADINGS:
             titles = [*titles[-2:], [_text(element)]] if _text(element) else titles
-        elif element.tag == "pre" or element.find(".//table") is None:  # the others only lay out the page
+        elif not results.intersection(element.iterancestors("table")):  # within those are runners' details
             rows = (
                 fixed_width_rows("".join(element.itertext()), score)
                 if element.tag == "pre"
                 else _rows(element)
             )
             names = max(rows[:TOP_ROWS], key=score, default=[])
+            if score(names):
+                results.add(element)
             if score(names) or max(map(len, rows), default=0) != len(header):
                 header = tuple(names)
             tables.setdefault(header, []).extend(titles + rows)
-            titles = []
+            titles = [] if len(header) > 1 else titles
     found = [rows for names, rows in tables.items() if len(names) > 1]
     if not found:
         raise InputError(
@@ -62,21 +68,27 @@ def _text(element: Any) -> str:
 
 def _rows(table: Any) -> Rows:
     """A cell that spans rows is repeated in each, and one that spans columns fills the first."""
-    rows: Rows = [[_text(caption)] for caption in table.iter("caption")]
+    rows: Rows = [[_text(caption)] for caption in table.iterchildren("caption")]
     hanging: dict[int, tuple[int, str]] = {}  # by column: the last row that a cell reaches, and its text
-    for number, row in enumerate(table.iter("tr")):
+    for number, row in enumerate(table.xpath("tr | */tr")):
         cells: list[str] = []
         for cell in [*row.iterchildren("td", "th"), None]:
             while hanging.get(len(cells), (-1, ""))[0] >= number:
                 cells.append(hanging[len(cells)][1])
             if cell is not None:
-                for text in [_text(cell)] + [""] * (_span(cell, "colspan") - 1):
+                for text in ["" if _holds_a_list(cell) else _text(cell)] + [""] * (
+                    _span(cell, "colspan") - 1
+                ):
                     if (depth := _span(cell, "rowspan")) > 1:
                         hanging[len(cells)] = (number + depth - 1, text)
                     cells.append(text)
                 limits.check_limit(len(cells), limits.MAX_COLUMNS, "columns")
         rows.append(cells)
     return rows
+
+
+def _holds_a_list(cell: Any) -> bool:
+    return len(cell) > 0 and next(cell.iter("table", "pre"), None) is not None
 
 
 def _span(cell: Any, attribute: str) -> int:

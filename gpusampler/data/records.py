@@ -14,6 +14,7 @@ from gpusampler.data.grids import HeaderScore, Rows
 _SHARED = re.compile(
     r"(race|event|course)([._]?(name|date|year|distance))?|distance|year|sex|gender|category"
 )
+_HEADER_KEYS = ("columns", "headers", "header", "fields")
 _SAMPLE = 20
 
 
@@ -94,10 +95,14 @@ def _within(node: Any, title: str, shared: dict[str, str], score: HeaderScore) -
 def _as_records(node: dict[str, Any], score: HeaderScore) -> list[Any] | None:
     """The other shapes in which pandas and R write a table."""
     values = list(node.values())
-    if isinstance(node.get("columns"), list) and isinstance(node.get("data"), list):
-        if node["data"] and isinstance(node["data"][0], list):
-            return [node["columns"], *node["data"]]
-    elif len(values) > 1 and all(isinstance(value, list | dict) for value in values):
+    names = next((node[key] for key in _HEADER_KEYS if isinstance(node.get(key), list)), None)
+    grids = [value for value in values if isinstance(value, list) and value and isinstance(value[0], list)]
+    if names and len(grids) == 1 and grids[0] is not names:
+        return [
+            [(name.get("title") or name.get("name")) if isinstance(name, dict) else name for name in names],
+            *grids[0],
+        ]
+    if len(values) > 1 and all(isinstance(value, list | dict) for value in values):
         columns = [list(value.values()) if isinstance(value, dict) else value for value in values]
         plain = not any(isinstance(cell, list | dict) for column in columns for cell in column[:1])
         if plain and score(list(node)) and len(set(map(len, columns))) == 1:

@@ -1,6 +1,7 @@
 """Titles, repeated headers and blank rows between a grid's data rows."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
@@ -17,6 +18,7 @@ _PADDING = " \t\xa0\ufeff\x1a"
 _TITLE_LINES = 4  # above the header, that may say who is below it
 _GOES_ON = re.compile(r".*\b(page|seite|pagina|continued|cont)\b.*|[\W\d]*")  # also a band, under a sex
 _VALUE = re.compile(r"[\d:.,/-]*\d")
+_WORDS = re.compile(r"[^\W\d]{3}|[^\W\d] ?\d|\d ?[kK]")
 _NO_TITLE = re.compile(r"\b(dnf|dns|ds?q)\b", re.IGNORECASE)
 
 
@@ -51,14 +53,16 @@ def split_sections(grid: Grid, score: HeaderScore) -> tuple[list[str], pa.Table,
     sparse = _sparse_rows(cells, most=2 if len(names) > 3 else 1 if len(names) > 2 else 0)
     blank = [row for row, texts in sparse.items() if not texts]
     headers = _later_headers(cells, names, sparse, score)
-    titles = _titles(cells, sparse, headers)
 
     lines = [" ".join(filter(None, map(str.strip, row))) for row in grid.above]
     groups, starts = [list(filter(None, lines))[-_TITLE_LINES:]], [0]
+    titles = _titles(cells, sparse, headers, groups[0])
     keep = np.ones(len(cells), bool)
     keep[[*blank, *headers, *titles]] = False
     kept_before = np.cumsum(keep)
     for row, title in titles.items():
+        if kept_before[row] == kept_before[-1]:  # a note at the foot
+            break
         if kept_before[row] > starts[-1]:
             groups.append([])
             starts.append(int(kept_before[row]))
@@ -137,31 +141,37 @@ def _later_headers(
     }
 
 
-def _titles(cells: pa.Table, sparse: dict[int, list[str]], headers: dict[int, list[str]]) -> dict[int, str]:
-    """Short rows just above a header, and lone cells that name a sex or a distance and are no value."""
+def _titles(
+    cells: pa.Table, sparse: dict[int, list[str]], headers: dict[int, list[str]], above: list[str]
+) -> dict[int, str]:
+    """Short rows just above a header, and lone cells that are no runner's."""
+    texts = {row: " ".join(found) for row, found in sparse.items() if not _NO_TITLE.search(" ".join(found))}
     titles, above_header = {}, set(headers)
-    values = None
-    for row in reversed(sparse):
-        text = " ".join(sparse[row])
-        if (
-            row + 1 in above_header
-            and not _NO_TITLE.search(text)
-            and not (len(sparse[row]) > 1 and CLOCK.search(text))
-        ):
+    for row in reversed(texts):
+        if row + 1 in above_header and not (len(sparse[row]) > 1 and CLOCK.search(texts[row])):
             above_header.add(row)
-        elif (
-            len(sparse[row]) != 1 or len(text) < 3 or (sex_in_title(text) < 0 and np.isnan(distance_in(text)))
-        ):
-            continue
-        else:
-            if values is None:
-                full = [index for index in range(min(len(cells), 1000)) if index not in sparse]
-                values = {cell for texts in _rows_at(cells, full) for cell in texts}
-            if text in values:
-                continue
-        if text:
-            titles[row] = text
-    return dict(reversed(titles.items()))
+            titles[row] = texts[row]
+    lone = {row: text for row, text in texts.items() if len(sparse[row]) == 1 and _WORDS.search(text)}
+    titles |= _lone_titles(cells, lone, sparse.keys(), [*above, *titles.values()]) if lone else {}
+    return {row: titles[row] for row in sorted(titles) if titles[row]}
+
+
+def _lone_titles(
+    cells: pa.Table, lone: dict[int, str], sparse: Collection[int], above: list[str]
+) -> dict[int, str]:
+    """Those that name a sex or a distance, and any other among such titles or in a column of places."""
+    full = _rows_at(cells, [row for row in range(min(len(cells), 1000)) if row not in sparse])
+    values = {cell for row in full for cell in row}
+    lone = {row: text for row, text in lone.items() if text not in values}
+    named = {row for row, text in lone.items() if sex_in_title(text) >= 0 or distance_in(text) > 0}
+    is_sectioned = bool(named) or any(sex_in_title(text) >= 0 for text in above)
+    by_place = 2 * sum(bool(_VALUE.fullmatch(row[0].rstrip(".")) or not row[0]) for row in full) > len(full)
+    first = dict(zip(lone, _rows_at(cells.select([0]), list(lone)), strict=True))
+    return {
+        row: text
+        for row, text in lone.items()
+        if row in named or (first[row][0] and (by_place or is_sectioned))
+    }
 
 
 def _matched_by_name(cells: pa.Table, headers: dict[int, list[str]]) -> tuple[list[str], pa.Table]:

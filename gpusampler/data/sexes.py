@@ -17,7 +17,11 @@ _AGREEING = 0.97  # of a code's runners are in categories of one sex; a few ente
 
 def read_sex(columns: Columns, path: Path | None, *, needed: bool) -> np.ndarray:
     """Positions in SEXES, UNKNOWN where no source has one."""
-    if (word := columns.constant("sex")) and (code := sexes_of([word], "")[0]) != UNKNOWN:
+    if (
+        (word := columns.constant("sex"))
+        and word.replace("-", "").isalpha()
+        and (code := sexes_of([word], "")[0]) != UNKNOWN
+    ):
         columns.take("sex", f"{word} for all")
         return np.full(columns.rows, code, np.int8)
     sex = np.full(columns.rows, UNKNOWN, np.int8)

@@ -30,8 +30,10 @@ _MARK_PARTS = (b"dnf", b"dns", b"dsq", b"dq", b"disq", b"did", b"wheel", b"hand"
 _PERSONAL = re.compile("name|club|team|city|town|initial|short|affiliation|sponsor|charity")
 _FEW_VALUES = 12
 _COVERED = r"^\s*\d[\d., ]*(km|mi|miles?|laps?|runden|tours)\s*$"
-_HOURS_LONG = r"(^|\s)\d{1,3}[ -]?(h|hrs?|hours?|stunden(lauf)?|heures|horas|ore|uur|timmars?)(\s|$)|backyard"
-_MEASURED = r"\d ?(km?|mi|miles?)\b|marat"
+_HOURS_LONG = (
+    r"(^|\s)\d{1,3}[ -]?(h|hrs?|hours?|stunden(lauf)?|heures|horas|ore|uur|timmars?)(\s|$)|backyard ultra"
+)
+_MEASURED = r"\d ?(km?|mi|mile[sr]?)\b|marat"
 _YES, _NO = r"^(1|1\.0|y|yes|true|x)$", r"^(0|0\.0|n|no|false)$"
 
 
@@ -77,10 +79,12 @@ def _timed_events(columns: Columns) -> np.ndarray:
     timed = np.zeros(columns.rows, bool)
     for column in filter(_has_words, columns.find("finish")):
         timed |= matches(to_text(column), _COVERED)
+    by_hours, by_length = np.zeros((2, columns.rows), bool)
     for column in [] if "finish" in columns.chosen else columns.find("distance") + columns.find("race"):
         cells, values = distinct_cells(column)
-        timed |= (matches(values, _HOURS_LONG) & ~matches(values, _MEASURED))[cells]
-    return timed
+        by_hours |= matches(values, _HOURS_LONG)[cells]
+        by_length |= matches(values, _MEASURED)[cells]
+    return timed | (by_hours & ~by_length)
 
 
 def _other_labels(columns: Columns) -> list[int]:

@@ -94,6 +94,17 @@ LAYOUTS = {
         "".join(f"<h2>{title}</h2>{part.to_html(index=False)}" for title, part in by_sex(rows))
     ),
     "html rowspan": lambda rows: rows.sort_values("Sex").set_index(["Sex", "Place"]).to_html(),
+    "html with details and sort keys": lambda rows: (
+        rows.to_html(index=False)
+        .replace("<td>", '<td><span style="display: none">1</span>')
+        .replace("</tr>", "</tr><tr><td colspan=5><table><tr><td>5k<td>20:00</table></td></tr>")
+    ),
+    "html with a form": lambda rows: "<table><tr><td>Sex<td>Age<td>Time</table>" + rows.to_html(index=False),
+    "json with a header": lambda rows: json.dumps({"headers": list(rows), "rows": rows.to_numpy().tolist()}),
+    "printed with commas": lambda rows: printed(rows).replace(" Lee", ",Lee"),
+    "printed pages": lambda rows: "".join(
+        f"\fValley    Leeds    Page {page}\n{printed(rows[page::2])}Timed by Acme\n" for page in (0, 1)
+    ),
     "html pre": lambda rows: PAGE.format(f"<pre>{printed(rows)}</pre>"),
     "ruled": lambda rows: "      Valley Marathon\n   Leeds, 21 April\n\n" + printed(rows),
     "one long ruler": lambda rows: printed(rows, "-").replace("- -", "---"),
@@ -139,6 +150,19 @@ def test_a_title_that_names_no_sex_does_not_take_the_one_above(listing, read):
     (_, women), (_, men) = by_sex(listing)
     results = read(f"Women\n{women.to_csv(index=False)}\nThe rest\n{men.to_csv(index=False)}")
     assert results.account()["skipped"] == {"no sex": len(men)} and results.why_unfit()
+    results = read(f"Women\n{women.to_csv(index=False)}Open\n{men.to_csv(index=False, header=False)}")
+    assert results.account()["skipped"] == {"no sex": len(men)}
+
+
+def test_titles_give_sex_and_band(read):
+    table = "Place Name      Time\n===== ===== ========\n    1 Lee    {}\n"
+    groups = {
+        "FEMALE AGE GROUP:  20 - 24": "3:40:00",
+        "25 - 29": "3:50:00",
+        "MALE AGE GROUP:  70 & OVER": "4:40:00",
+    }
+    runners = read("".join(f"{title}\n{table.format(time)}\n" for title, time in groups.items())).runners
+    assert runners[["sex", "age_low"]].to_numpy().tolist() == [["F", 20], ["F", 25], ["M", 70]]
 
 
 def test_titles_tell_events_and_wheelchairs(listing, truth, read):
