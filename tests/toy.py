@@ -5,6 +5,7 @@ Each judged entry is an AR(1) chain with a standard normal target, shifted by th
 
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,18 @@ from gpusampler.core.errors import InputError
 from gpusampler.core.family import Family, Prepared
 from gpusampler.core.protocols import Role, Variable
 from gpusampler.families.registry import FAMILIES
+from gpusampler.mcmc.stability import monte_carlo_error, recorded_density_error
 from gpusampler.trace.reading import sample_draws, settings_of
 
-OPTIONS = {"memory": 0.3, "ages": 3, "sleep": 0.0, "apart": 0.0, "disagree": 0.0, "draw_budget": 10**9}
+OPTIONS = {
+    "memory": 0.3,
+    "ages": 3,
+    "sleep": 0.0,
+    "apart": 0.0,
+    "disagree": 0.0,
+    "draw_budget": 10**9,
+    "drift": 0.0,
+}
 OPTIONS |= dict.fromkeys(["nan_at", "oom_at", "crash_at"], -1)
 
 
@@ -71,6 +81,7 @@ class Toy:
             time.sleep(self.options["sleep"])
         memory = self.options["memory"]
         x = memory * state["x"] + np.sqrt(1 - memory**2) * iteration.rng.standard_normal(state["x"].shape)
+        x += self.options["drift"] * iteration.number
         if iteration.number == self.options["nan_at"]:
             x[0, 0] = np.nan
         clusters = 1 + iteration.rng.integers(1 + min(iteration.number // 8, 30))
@@ -106,7 +117,14 @@ def log_densities(fit, sources, columns):
 
 
 TOY = Family(models=("toy",), prepare=prepare, build=Toy, log_densities=log_densities)
-FAMILIES.append(TOY)
+
+
+def answer_errors(model, draws):
+    yield "a shift", monte_carlo_error(draws.read("shift_min", most=10**6)).max() / 0.5
+    yield "the density", recorded_density_error(draws, "density")
+
+
+FAMILIES += [TOY, replace(TOY, models=("stable-toy",), answer_errors=answer_errors)]
 
 
 def dask_setup(worker):

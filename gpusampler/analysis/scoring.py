@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from gpusampler.analysis.summary import verdict
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.results import Source
@@ -50,6 +51,7 @@ def score(
         "skipped": skipped,
         "by_race": {str(race): float(mean) for race, mean in by_race.items()},
         "converged": is_converged(fit),
+        "status": fit.attrs["status"],
     }
     result = mark_convergence(pd.Series(facts, dtype=object), fit)
     result.attrs["notes"] = list(rows.attrs.get("notes", ()))
@@ -59,7 +61,7 @@ def score(
 def as_text(facts: pd.Series) -> str:
     error = "" if facts["standard_error"] is None else f" (standard error {facts['standard_error']:.4f})"
     lines = [
-        f"{facts['model']}: {'converged' if facts['converged'] else 'NOT CONVERGED'}",
+        f"{facts['model']}: {verdict(facts['status'])}",
         f"mean log density of {facts['of']}: {facts['mean_log_density']:.4f}{error}",
         f"scored {facts['scored']:,} of {facts['rows']:,} rows",
         *(f"  {reason}: {count:,}" for reason, count in facts["skipped"].items()),

@@ -96,12 +96,16 @@ def as_json(table: pd.DataFrame) -> dict[str, Any]:
     return {**table.attrs, "disagreement": defined(table.attrs["disagreement"]), "quantities": quantities}
 
 
+def verdict(status: str) -> str:
+    stable = "stable (every answer is within its tolerance; the stricter R-hat rule is not met)"
+    return {"converged": "converged", "stable": stable}.get(status, f"NOT CONVERGED ({status})")
+
+
 def as_text(table: pd.DataFrame) -> str:
     """A summary in a screenful: each variable's entry with the highest R-hat stands for the rest."""
     facts = table.attrs
-    verdict = "converged" if facts["converged"] else f"NOT CONVERGED ({facts['status']})"
     lines = [
-        f"{facts['model']}: {verdict}",
+        f"{facts['model']}: {verdict(facts['status'])}",
         f"{facts['chains']} chains of {facts['draws']} draws after {facts['warmup']} of warm-up, "
         f"{facts['seconds']:.1f} s on {facts['device']}",
     ]

@@ -48,7 +48,7 @@ def _root(
 ) -> None:
     """Fast MCMC for Dirichlet-process models of marathon results, on CUDA and CPU.
 
-    Exit status: 0 done, 2 bad input or usage, 3 not converged or interrupted.
+    Exit status: 0 done, 2 bad input or usage, 3 neither converged nor stable.
     """
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())

@@ -26,6 +26,7 @@ def batch(
     from gpusampler.data.sources import expand_sources
     from gpusampler.run.jobs.batch import batch
     from gpusampler.run.jobs.plan import read_jobs
+    from gpusampler.trace.records import RELIABLE
 
     inputs = expand_sources(jobs)
     for file in {file for job in read_jobs(jobs) for file in job.files}:
@@ -34,5 +35,5 @@ def batch(
     check_output(output, inputs)
     table = batch(jobs, scheduler=scheduler, device=device, workers=workers, progress=True)
     write_table(table, output)
-    if not table["converged"].all() or table["error"].str.len().any():
+    if not table["status"].isin(RELIABLE).all() or table["error"].str.len().any():
         raise typer.Exit(UNFINISHED)

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,6 +23,9 @@ _MODELS_HELP = (
 
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where kernels run.", rich_help_panel=_RUN)]
 Draws = Annotated[int | None, Option(help="Make exactly this many draws a chain.", rich_help_panel=_RUN)]
+UntilConverged = Annotated[
+    bool, Option("--until-converged", help="Go on until converged, even if stable.", rich_help_panel=_RUN)
+]
 MaxTime = Annotated[
     float | None, Option(metavar="SECONDS", help="Save and stop after this long.", rich_help_panel=_RUN)
 ]
@@ -59,6 +63,7 @@ def fit(
     chains: Annotated[int | None, _of_run("By default 4, or 32 for finishing times on a GPU.")] = None,
     seed: Annotated[int, _of_run("The same seed gives the same draws.")] = Settings.seed,
     draws: Draws = None,
+    until_converged: UntilConverged = False,
     max_time: MaxTime = None,
     warmup: Annotated[int | None, _of_run("Tuning iterations; by default, the model's own.")] = None,
     sampler: Annotated[str, _of_run("full, or gibbs for the plain baseline.")] = Settings.sampler,
@@ -68,7 +73,7 @@ def fit(
     resume: Annotated[bool, _of_run("Continue the trace if it exists.", "--resume")] = False,
     force: Annotated[bool, _of_run("Replace the trace if it exists.", "--force")] = False,
 ) -> None:
-    """Fit a model, until it converges unless --draws is given."""
+    """Fit a model, until it is converged or stable, unless --draws is given."""
     named = [f"{field}={name}" for field, name in (("covariate", covariate), ("group", group)) if name]
     columns = parse_columns([*(column or ()), *named])
     priors = _parse_pairs("--prior", prior or [])
@@ -94,20 +99,27 @@ def fit(
     with (
         resources(device, threads, max_time, scheduler, Display()) as (backend, controls),
         fitted(
-            files, output, request, columns, draws, backend, controls, resume=resume, force=force
-        ) as trace,
+            files,
+            output,
+            request,
+            columns,
+            draws,
+            backend,
+            replace(controls, until_converged=until_converged),
+            resume=resume,
+            force=force,
+        ),
     ):
-        status = trace.progress.status
-    _conclude(output, status)
+        pass
+    _conclude(output)
 
 
 @app.command()
 def resume(
     fit: FitFile,
     draws: Annotated[int | None, _of_run("Extend the run to this many draws a chain in all.")] = None,
-    until_converged: Annotated[
-        bool, _of_run("Extend the run until it converges.", "--until-converged")
-    ] = False,
+    until_converged: UntilConverged = False,
+    until_stable: Annotated[bool, _of_run("Extend the run until it is stable.", "--until-stable")] = False,
     device: Device = "auto",
     max_time: MaxTime = None,
     threads: Threads = None,
@@ -118,14 +130,19 @@ def resume(
     from gpusampler.run.fitting import resources, resume_trace
 
     with resources(device, threads, max_time, scheduler, Display()) as (backend, controls):
-        progress = resume_trace(fit, draws, until_converged, backend, controls)
-    _conclude(fit, progress.status)
+        resume_trace(fit, draws, until_stable, backend, replace(controls, until_converged=until_converged))
+    _conclude(fit)
 
 
-def _conclude(path: Path, status: str) -> None:
-    if status != "converged":
-        extension = ["--until-converged"] * (status == "finished")
-        note(f"To go on: gpusampler resume {shlex.join([str(path), *extension])}")
+def _conclude(path: Path) -> None:
+    from gpusampler.families.registry import extension
+    from gpusampler.trace.file import open_trace
+    from gpusampler.trace.records import RELIABLE
+
+    with open_trace(path) as trace:
+        model, status = trace.header.settings.model, trace.progress.status
+    if status not in RELIABLE:
+        note(f"To go on: gpusampler resume {shlex.join([str(path), *extension(model, status)])}")
         raise typer.Exit(UNFINISHED)
 
 

@@ -1,13 +1,13 @@
 """A family of models: all that the commands need to know of one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from gpusampler.core.protocols import Arrays, Model
+from gpusampler.core.protocols import Arrays, Draws, Model
 from gpusampler.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -76,5 +76,8 @@ class Family:
     # For `score`: `log_density` and `skipped` for each row of the files, or with none for each held-out row.
     log_densities: Callable[["DataTree", "Sources | None", Mapping[str, str]], "DataFrame"] | None = None
     forecaster: Callable[["DataTree"], Forecaster] | None = None
+    # For the `stable` rule: from the built model, each kind of answer and its error in tolerances, cheapest
+    # first. A family without it must converge.
+    answer_errors: Callable[[Any, Draws], Iterable[tuple[str, float]]] | None = None
     # From the device, the chains asked for and the rows. Cores play no part, or they would change the draws.
     batching: Callable[[str, int | None, int], Batching] = separate_chains

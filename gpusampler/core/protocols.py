@@ -82,6 +82,13 @@ class Sampler(Protocol):
         """A value for each of the model's variables, with the batch's chains on the first axis."""
 
 
+class Draws(Protocol):
+    """A run's draws so far, as the `stable` rule reads them."""
+
+    def read(self, name: str, *, most: int, step: int = 1) -> np.ndarray:
+        """Every `step`-th row of a variable, shaped (chain, draw, ...), and thinned to about `most`."""
+
+
 class Backend(Protocol):
     """Where kernels run. It is pickled for child processes."""
 

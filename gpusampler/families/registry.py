@@ -28,3 +28,11 @@ def family_of(model: str) -> Family:
         if model in family.models:
             return family
     raise InputError(f"unknown model {model!r}: choose from {', '.join(file_models())}")
+
+
+def extension(model: str, status: str) -> list[str]:
+    """The flags with which `resume` takes a fit of this status on to its model's usual end."""
+    flag = (
+        "--until-stable" if model in models_with(lambda family: family.answer_errors) else "--until-converged"
+    )
+    return [flag] * (status == "finished")

@@ -32,9 +32,12 @@ def superchain_size(settings: Settings) -> int:
 
 def next_check(draws: int, chains: int) -> int:
     """The first check after `draws`. Checks fall at fixed counts, so a resumed run stops at the same draw."""
-    check = max(_FEWEST_DRAWS, math.ceil(MIN_ESS / chains))
+    return next_in_series(draws, max(_FEWEST_DRAWS, math.ceil(MIN_ESS / chains)), _CHECK_GROWTH)
+
+
+def next_in_series(draws: int, check: int, growth: float) -> int:
     while check <= draws:
-        check = math.ceil(check * _CHECK_GROWTH)
+        check = math.ceil(check * growth)
     return check
 
 

@@ -1,7 +1,8 @@
 """Rank-normalised R-hat and bulk ESS of many quantities at once.
 
-The definitions are those of arviz-stats, whose results the tests require. Its functions take one quantity
-at a time, which for a thousand quantities lasts as long as the fit.
+The definitions are those of arviz-stats, whose results the tests require, except that nested R-hat keeps
+the halves of chains apart. Its functions take one quantity at a time, which for a thousand quantities lasts
+as long as the fit.
 """
 
 import numpy as np
@@ -49,13 +50,17 @@ def _normal_scores(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _r_hat(halves: np.ndarray, superchain: int) -> np.ndarray:
-    """Split R-hat (Vehtari et al. 2021), or nested R-hat (Margossian et al. 2024)."""
+    """Split R-hat (Vehtari et al. 2021), or nested R-hat (Margossian et al. 2024).
+
+    A superchain's earlier halves and its later halves count as two superchains. Within one, a drift that all
+    chains share would pass for variance within chains, and lower R-hat.
+    """
     length = halves.shape[2]
     means = halves.mean(axis=2)
     within = halves.var(axis=2, ddof=1).mean(axis=1)
     if superchain == 1:
         return np.sqrt((length - 1) / length + means.var(axis=1, ddof=1) / within)
-    means = means.reshape(len(halves), -1, 2 * superchain)
+    means = means.reshape(len(halves), -1, superchain, 2).swapaxes(2, 3).reshape(len(halves), -1, superchain)
     within += means.var(axis=2, ddof=1).mean(axis=1)
     return np.sqrt(1 + means.mean(axis=2).var(axis=1, ddof=1) / within)
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from gpusampler.core.errors import note
 from gpusampler.mcmc.convergence import MAX_R_HAT, MIN_ESS, Verdict
-from gpusampler.run.supervision import Observer
+from gpusampler.run.supervision import Observer, seeks_stability
 from gpusampler.trace.records import Header, Progress
 
 _ENDINGS = {
     "converged": "Converged",
+    "stable": "Stable, with every answer within its tolerance",
     "finished": "Not converged",
     "interrupted": "Interrupted and saved, not converged",
     "out of budget": "Out of budget and saved, not converged",
@@ -37,7 +38,7 @@ def describe(header: Header, progress: Progress, verdict: Verdict | None) -> str
         text = f"{progress.draws}{goal} draws in each of {header.settings.chains} chains"
     if verdict and not math.isnan(verdict.ess):
         text += f", R-hat {verdict.r_hat:.3f}, ESS {verdict.ess:.0f}"
-        text += "" if verdict.converged else f" (worst: {verdict.worst})"
+        text += "" if verdict.converged or progress.status == "stable" else f" (worst: {verdict.worst})"
     return f"{text}, {progress.seconds:.1f} s"
 
 
@@ -51,11 +52,9 @@ class Display(Observer):
 
     def begin(self, header: Header, progress: Progress, device_note: str) -> None:
         lines = [] if progress.iterations else account_lines(header.reading)
-        goal = (
-            f"to {progress.target} draws"
-            if progress.target
-            else f"until R-hat <= {MAX_R_HAT} and ESS >= {MIN_ESS}"
-        )
+        rule = "stable, or " * seeks_stability(header.settings, progress)
+        rule += f"R-hat <= {MAX_R_HAT} and ESS >= {MIN_ESS}"
+        goal = f"to {progress.target} draws" if progress.target else f"until {rule}"
         verb = "Resuming" if progress.iterations else "Fitting"
         for line in [*lines, device_note, f"{verb} {header.settings.model} {goal}"]:
             note(line)

@@ -24,7 +24,7 @@ from gpusampler.run.request import Request, thread_count, time_limit
 from gpusampler.run.supervision import Controls, Observer
 from gpusampler.trace.file import Trace, is_trace, open_trace
 from gpusampler.trace.reading import to_tree
-from gpusampler.trace.records import Progress
+from gpusampler.trace.records import RELIABLE, Progress
 from gpusampler.trace.storage import Memory, locked
 
 if TYPE_CHECKING:
@@ -42,6 +42,7 @@ def fit(
     chains: int | None = None,
     seed: int = Settings.seed,
     draws: int | None = None,
+    until_converged: bool = False,
     max_time: float | None = None,
     warmup: int | None = None,
     sampler: str = Settings.sampler,
@@ -60,6 +61,7 @@ def fit(
 ) -> "DataTree":
     """Fit a model to files, patterns or DataFrames, until it converges or for exactly `draws` draws a chain.
 
+    `pacing`, `forecast` and `places` also end once they are stable, unless `until_converged` is set.
     The trace is streamed to `output`, or kept in memory if there is none. Ctrl-C, or the end of `max_time`
     seconds, returns what was drawn: `attrs["converged"]` and `attrs["status"]` say how the run ended.
     `resume` continues `output` if it exists, and `force` replaces it. `scheduler`, a Dask address or client,
@@ -81,7 +83,15 @@ def fit(
     with (
         resources(device, threads, max_time, scheduler, _observer(progress)) as (backend, controls),
         fitted(
-            sources, output, request, columns, draws, backend, controls, resume=resume, force=force
+            sources,
+            output,
+            request,
+            columns,
+            draws,
+            backend,
+            replace(controls, until_converged=until_converged),
+            resume=resume,
+            force=force,
         ) as trace,
     ):
         return _tree(trace)
@@ -92,15 +102,16 @@ def resume(
     *,
     draws: int | None = None,
     until_converged: bool = False,
+    until_stable: bool = False,
     device: str = "auto",
     max_time: float | None = None,
     threads: int | None = None,
     scheduler: Any = None,
     progress: bool = False,
 ) -> "DataTree":
-    """Continue a run to its own target, or extend it to `draws` draws a chain or `until_converged`."""
+    """Continue a run to its own target, or extend it: to `draws` a chain, or until a rule is met."""
     with resources(device, threads, max_time, scheduler, _observer(progress)) as (backend, controls):
-        resume_trace(path, draws, until_converged, backend, controls)
+        resume_trace(path, draws, until_stable, backend, replace(controls, until_converged=until_converged))
     with open_trace(path) as trace:
         return _tree(trace)
 
@@ -156,6 +167,7 @@ def fitted(
 ) -> Iterator[Trace]:
     """Make or continue a fit, and give its trace with the draws still unread."""
     prepare, target = family_of(request.model).prepare, whole_number("draws", draws, 1)
+    _require_one_goal(draws, controls.until_converged)
     if prepare is None:
         raise InputError(f"model {request.model} reads no files: fit it with its estimator in Python")
     if resume and (force or output is None):
@@ -192,16 +204,25 @@ def fitted(
 
 
 def resume_trace(
-    path: Output, draws: int | None, until_converged: bool, backend: Backend, controls: Controls
+    path: Output, draws: int | None, until_stable: bool, backend: Backend, controls: Controls
 ) -> Progress:
-    if until_converged and draws is not None:
-        raise InputError("give a number of draws or run until converged, not both")
+    _require_one_goal(draws, controls.until_converged, until_stable)
     with open_trace(path):  # a bad path is told as such, before a lock is made beside it
         pass
     with locked(path) as disk:
         with open_trace(path) as trace:
-            target = None if until_converged else whole_number("draws", draws, 1) or trace.progress.target
+            model, progress = trace.header.settings.model, trace.progress
+        if until_stable and not family_of(model).answer_errors:
+            raise InputError(f"model {model} has no rule for stable: use {option('until_converged', True)}")
+        target = whole_number("draws", draws, 1)
+        if not (target or until_stable or controls.until_converged):
+            target, controls = progress.target, replace(controls, until_converged=progress.until_converged)
         return launch.carry_on(disk, target, backend, controls)
+
+
+def _require_one_goal(draws: int | None, *rules: bool) -> None:
+    if (draws is not None) + sum(rules) > 1:
+        raise InputError("give a number of draws or one rule to run until, not both")
 
 
 def _observer(progress: bool) -> Observer:
@@ -211,7 +232,7 @@ def _observer(progress: bool) -> Observer:
 
 
 def _tree(trace: Trace) -> "DataTree":
-    if (status := trace.progress.status) not in ("converged", "finished"):
+    if (status := trace.progress.status) not in (*RELIABLE, "finished"):
         message = f"The fit stopped before its target ({status}) and has not converged."
         warnings.warn(message, UnconvergedWarning, stacklevel=3)
     return to_tree(trace)

@@ -79,7 +79,7 @@ def start(
         coords=model.coords,
         variables=model.variables,
     )
-    progress = Progress(target=target, device=backend.name)
+    progress = Progress(target=target, until_converged=controls.until_converged, device=backend.name)
     with closing(Writer(storage, header, inputs, progress)) as writer:
         with _catching_signals(controls) as controls:
             writer.create()
@@ -95,7 +95,8 @@ def carry_on(disk: Disk, target: int | None, backend: Backend, controls: Control
     if target is not None and target < progress.draws:
         raise InputError(f"{disk} already has {progress.draws} draws a chain, which is more than {target}")
     require_judgeable(header.settings, target)
-    if (progress.converged and target in (None, progress.draws)) or (
+    done = progress.converged or (progress.status == "stable" and not controls.until_converged)
+    if (done and target in (None, progress.draws)) or (
         progress.status == "finished" and target == progress.draws
     ):
         controls.observer.update(header, progress, None)
@@ -107,7 +108,7 @@ def carry_on(disk: Disk, target: int | None, backend: Backend, controls: Control
         writer.reopen(commits)
         _run(
             writer,
-            replace(progress, target=target, device=backend.name),
+            replace(progress, target=target, until_converged=controls.until_converged, device=backend.name),
             model,
             inputs,
             states,
@@ -144,7 +145,7 @@ def _run(
 ) -> None:
     header = writer.trace.header
     with threadpool_limits(1), _loop(header, model, inputs, backend, controls) as loop:
-        Run(writer, progress, controls, model.draw_budget).complete(loop, states)
+        Run(writer, progress, controls, model).complete(loop, states)
 
 
 @contextmanager

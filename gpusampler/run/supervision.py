@@ -8,7 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from gpusampler.core.errors import SamplingError
-from gpusampler.core.protocols import Arrays
+from gpusampler.core.protocols import Arrays, Model
+from gpusampler.core.settings import Settings
+from gpusampler.families.registry import family_of
+from gpusampler.mcmc import stability
 from gpusampler.mcmc.convergence import ConvergenceCheck, Verdict, next_check, superchain_size
 from gpusampler.run.loop import Loop
 from gpusampler.trace.records import Header, Progress, Status
@@ -44,6 +47,7 @@ class Controls:
 
     threads: int
     max_time: float | None = None
+    until_converged: bool = False  # being stable does not end the run
     observer: Observer = field(default_factory=Observer)
     device_note: str = ""
     workers: "Workers | None" = None
@@ -51,12 +55,19 @@ class Controls:
     began: float = field(default_factory=time.monotonic)
 
 
-class Run:
-    """Takes a trace from its latest commit to `progress.target`. `draw_budget` may lower DEFAULT_DRAWS."""
+def seeks_stability(settings: Settings, progress: Progress) -> bool:
+    """Whether the `stable` rule can end this run."""
+    enough_chains = stability.can_be_stable(settings.chains, superchain_size(settings))
+    return enough_chains and bool(family_of(settings.model).answer_errors) and not progress.until_converged
 
-    def __init__(self, writer: Writer, progress: Progress, controls: Controls, draw_budget: float) -> None:
-        self._writer, self._progress, self._controls = writer, progress, controls
+
+class Run:
+    """Takes a trace from its latest commit to `progress.target`, or to the first rule that it meets."""
+
+    def __init__(self, writer: Writer, progress: Progress, controls: Controls, model: Model) -> None:
+        self._writer, self._progress, self._controls, self._model = writer, progress, controls, model
         self._header = header = writer.trace.header
+        self._seeks_stability = seeks_stability(header.settings, progress)
         self._convergence = ConvergenceCheck(
             header.variables, header.coords, superchain_size(header.settings), controls.threads
         )
@@ -65,7 +76,7 @@ class Run:
         self._last_draw: float = progress.target or math.inf
         self._deadline = controls.began + (math.inf if controls.max_time is None else controls.max_time)
         if progress.target is None and controls.max_time is None:
-            self._last_draw = progress.draws + min(DEFAULT_DRAWS, draw_budget)
+            self._last_draw = progress.draws + min(DEFAULT_DRAWS, model.draw_budget)
             self._deadline = controls.began + DEFAULT_SECONDS
 
     def complete(self, loop: Loop, states: Sequence[Arrays]) -> None:
@@ -102,7 +113,7 @@ class Run:
     def _check(self, loop: Loop) -> Status | None:
         """The final status, if the committed draws end the run."""
         draws, target = self._writer.progress.draws, self._progress.target
-        if draws == target or draws == next_check(draws - 1, self._header.settings.chains):
+        if draws == target or draws == self._next_check(draws - 1):
             self._verdict = self._convergence.check(
                 self._writer.trace.datasets,
                 draws,
@@ -111,11 +122,28 @@ class Run:
             )
             if self._verdict.converged:
                 return "converged"
+            if self._seeks_stability and target in (None, draws) and draws >= stability.FEWEST_DRAWS:
+                found = self._stability(draws)
+                if found.stable:
+                    return "stable"
+                self._verdict = replace(self._verdict, worst=f"{found.worst} at {found.error:.1f} tolerances")
         return "finished" if draws == target else None
+
+    def _stability(self, draws: int) -> stability.Stability:
+        header, errors = self._header, family_of(self._header.settings.model).answer_errors
+        assert errors is not None
+        superchain = superchain_size(header.settings)
+        stored = stability.StoredDraws(self._writer.trace.datasets, header.variables, draws, superchain)
+        return stability.judge(errors(self._model, stored))
+
+    def _next_check(self, draws: int) -> int:
+        if self._seeks_stability:
+            return stability.next_check(draws)
+        return next_check(draws, self._header.settings.chains)
 
     def _boundary(self, iteration: int) -> int:
         warmup = self._header.warmup
-        check = next_check(iteration - warmup - 1, self._header.settings.chains)
+        check = self._next_check(iteration - warmup - 1)
         return warmup + int(min(check, self._last_draw))
 
     def _stopped(self) -> bool:
@@ -123,5 +151,5 @@ class Run:
 
     def _now(self, status: Status) -> Progress:
         seconds = self._progress.seconds + time.monotonic() - self._controls.began
-        target, device = self._progress.target, self._progress.device
-        return replace(self._writer.progress, status=status, seconds=seconds, target=target, device=device)
+        asked = {name: getattr(self._progress, name) for name in ("target", "until_converged", "device")}
+        return replace(self._writer.progress, status=status, seconds=seconds, **asked)

@@ -14,7 +14,7 @@ from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
 from gpusampler.trace import layout
 from gpusampler.trace.file import Trace, open_trace, refusing_damage
-from gpusampler.trace.records import attributes
+from gpusampler.trace.records import RELIABLE, attributes
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -85,6 +85,11 @@ def is_converged(fit: "xr.DataTree") -> bool:
     return bool(fit.attrs["converged"])
 
 
+def is_reliable(fit: "xr.DataTree") -> bool:
+    """Whether the fit is converged or stable, so that its results need no warning."""
+    return fit.attrs["status"] in RELIABLE
+
+
 def require_model(fit: "xr.DataTree", models: tuple[str, ...], purpose: str) -> None:
     """Refuse a fit that `purpose`, such as "grade", cannot use."""
     if fit.attrs["model"] not in models:
@@ -106,14 +111,14 @@ def sample_draws(fit: "xr.DataTree", count: int | None = None, group: str = "pos
 
 
 def caveat(fit: "xr.DataTree") -> str | None:
-    """The sentence that goes with all that is made from an unconverged fit."""
-    if is_converged(fit):
+    """The sentence that goes with all that is made from a fit that is neither converged nor stable."""
+    if is_reliable(fit):
         return None
     return "The fit has not converged, so these results may be wrong. Continue it with `gpusampler resume`."
 
 
 def mark_convergence(table: Table, fit: "xr.DataTree") -> Table:
-    """Set `attrs["converged"]`. If it is false, also warn and add the column `fit_converged`."""
+    """Set `attrs["converged"]`. Unless the fit is reliable, also warn and add the column `fit_converged`."""
     if message := caveat(fit):
         warnings.warn(message, UnconvergedWarning, stacklevel=3)
         if isinstance(table, pd.DataFrame):

@@ -13,8 +13,9 @@ from gpusampler.core.settings import Settings
 
 FORMAT_VERSION = 1
 
-# "running" also describes a run that was killed; "finished" one that made its draws without converging.
-Status = Literal["running", "converged", "finished", "interrupted", "out of budget", "failed"]
+# "running" also describes a run that was killed; "finished" one that made its draws and met neither rule.
+Status = Literal["running", "converged", "stable", "finished", "interrupted", "out of budget", "failed"]
+RELIABLE: tuple[Status, ...] = ("converged", "stable")  # the results of any other fit are marked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +36,8 @@ class Progress:
     status: Status = "running"
     iterations: int = 0  # made so far, counting the start and the warm-up
     draws: int = 0
-    target: int | None = None  # draws a chain, or None to run until converged
+    target: int | None = None  # draws a chain, or None to run until a stopping rule is met
+    until_converged: bool = False  # being stable does not end the run
     seconds: float = 0.0
     device: str = "cpu"
     widths: dict[str, int] = field(default_factory=dict)  # the longest that each growing dimension has been
@@ -45,7 +47,10 @@ class Progress:
         return self.status == "converged"
 
     def encode(self) -> bytes:
-        return json.dumps(asdict(self)).encode()
+        fields = asdict(self)
+        if not self.until_converged:  # the first readers of format 1 do not know the key
+            del fields["until_converged"]
+        return json.dumps(fields).encode()
 
 
 def attributes(header: Header, progress: Progress) -> dict[str, Any]:

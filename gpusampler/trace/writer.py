@@ -94,7 +94,9 @@ class Writer:
         if draws == old.draws and fits and state_bytes <= old.state_bytes:
             return
         widths = {dim: size + size // 2 for dim, size in progress.widths.items()}
-        running = replace(self.progress, status="running", target=progress.target)
+        running = replace(
+            self.progress, status="running", target=progress.target, until_converged=progress.until_converged
+        )
         state_bytes = max(old.state_bytes, len(self._state), 2 * state_bytes)
         self._rewrite(running, Capacity(draws, widths, state_bytes))
 

@@ -36,10 +36,24 @@ def test_r_hat_and_ess_equal_those_of_arviz_stats(chains, length):
     np.testing.assert_allclose(ess, array_stats.ess(draws), rtol=1e-8)
 
 
-def test_nested_r_hat_equals_that_of_arviz_stats():
+def nested_r_hat(draws):
+    """The library's, given each half as a chain in a superchain of halves. It would split them again."""
+    chains, half = len(draws), draws.shape[1] // 2
+    halves = np.concatenate([draws[:, :half], draws[:, -half:]]).astype(float)
+    scores = (array_stats._z_scale(each) for each in (halves, np.abs(halves - np.median(halves))))
+    superchains = np.arange(2 * chains) // 4
+    return max(array_stats.rhat_nested(each, superchains, method="identity") for each in scores)
+
+
+def test_nested_r_hat_equals_that_of_arviz_stats_on_the_halves():
     draws = awkward_chains(32, 21)
-    expected = array_stats.rhat_nested(draws, np.arange(32) // 4)
-    np.testing.assert_allclose(diagnose(draws, superchain=4)[0], expected, rtol=1e-10)
+    np.testing.assert_allclose(diagnose(draws, superchain=4)[0], list(map(nested_r_hat, draws)), rtol=1e-10)
+
+
+def test_nested_r_hat_sees_a_drift_that_all_chains_share():
+    noise = np.random.default_rng(0).standard_normal((50, 32, 200))
+    assert diagnose(noise, superchain=4)[0].max() < 1.01
+    assert diagnose(noise + np.linspace(0, 1, 200), superchain=4)[0].min() > 1.02
 
 
 def meets_rule(posterior, draws):
@@ -83,11 +97,11 @@ def test_a_fixed_number_of_draws_is_judged_at_its_end_on_every_quantity(cli):
 
 
 def test_many_chains_share_starts_in_fours_and_are_judged_by_nested_r_hat(fit):
-    result = fit(chains=32, chains_per_launch=16, warmup=0, draws=6, options={"memory": 0.9999})
+    result = fit(chains=32, chains_per_launch=16, warmup=0, draws=8, options={"memory": 0.9999})
     draws = result["posterior"]["sigma_min"].to_numpy()
     starts = draws[:, 0].reshape(8, 4)
     assert np.ptp(starts, axis=1).max() < 0.2 < starts[:, 0].std()
-    expected = array_stats.rhat_nested(draws, np.arange(32) // 4)
+    expected = nested_r_hat(draws)
     assert gpusampler.summary(result).loc["sigma_min", "r_hat"] == pytest.approx(expected)
 
 

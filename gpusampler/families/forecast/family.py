@@ -4,7 +4,7 @@ from functools import partial
 
 from gpusampler.core.family import Family
 from gpusampler.families.forecast.inputs import prepare
-from gpusampler.families.forecast.model import build
+from gpusampler.families.forecast.model import answer_errors, build
 from gpusampler.families.forecast.predictions import GaussianForecaster
 from gpusampler.families.forecasting import log_densities
 
@@ -12,6 +12,7 @@ FORECAST = Family(
     models=("forecast",),
     prepare=prepare,
     build=build,
+    answer_errors=answer_errors,
     log_densities=partial(log_densities, GaussianForecaster),
     forecaster=GaussianForecaster,
 )

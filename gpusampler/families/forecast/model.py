@@ -1,15 +1,18 @@
 """The forecast model: its points, and the probe runners whose forecasts must converge."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from gpusampler.core.protocols import Arrays, Role, Variable
+from gpusampler.core.protocols import Arrays, Draws, Role, Variable
 from gpusampler.core.settings import Settings
 from gpusampler.data.segments import point_names
 from gpusampler.families.dpcluster.draws import GaussianMixture
-from gpusampler.families.dpcluster.model import DPClusterModel, Reported
+from gpusampler.families.dpcluster.model import SNAPSHOT_EVERY, DPClusterModel, Reported
 from gpusampler.families.forecast.conditioning import Conditional, Gaussians
 from gpusampler.families.forecast.gaps import RunnerGaps
 from gpusampler.families.forecast.inputs import SEXES, age_ranges, groups_of
+from gpusampler.mcmc import stability
 
 LEVELS = np.array([0.05, 0.5, 0.95])
 PROBE_SPEEDS = np.array([0.25, 0.5, 0.75])  # quantiles of the time at a mat
@@ -60,6 +63,12 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
         start_clusters=round(min(len(rows) ** 0.72 / 4, 600)),
         draw_budget=max(200, 20_000_000 // len(rows)),  # a few minutes' worth
     )
+
+
+def answer_errors(model: DPClusterModel, draws: Draws) -> Iterator[tuple[str, float]]:
+    yield "the density", stability.recorded_density_error(draws)
+    # `predict` pools the snapshots alone.
+    yield "a forecast", stability.forecast_error(draws.read("forecast_min", most=2000, step=SNAPSHOT_EVERY))
 
 
 def _dequantised(times: np.ndarray, races: np.ndarray, rng: np.random.Generator) -> np.ndarray:

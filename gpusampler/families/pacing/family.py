@@ -4,6 +4,7 @@ from functools import partial
 
 from gpusampler.core.family import Family
 from gpusampler.families.forecasting import log_densities
+from gpusampler.families.pacing.answers import answer_errors
 from gpusampler.families.pacing.inputs import prepare
 from gpusampler.families.pacing.model import PacingModel
 from gpusampler.families.pacing.predictions import PacingForecaster
@@ -12,6 +13,7 @@ PACING = Family(
     models=("pacing",),
     prepare=prepare,
     build=PacingModel,
+    answer_errors=answer_errors,
     log_densities=partial(log_densities, PacingForecaster),
     forecaster=PacingForecaster,
 )

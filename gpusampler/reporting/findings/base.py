@@ -4,13 +4,13 @@ from typing import Self
 
 import xarray as xr
 
-from gpusampler.trace.reading import Fit, is_converged, open_fit
+from gpusampler.trace.reading import Fit, is_reliable, open_fit
 
 
 class Findings:
     def __init__(self, fit: Fit, race: str | None = None) -> None:
         self.fit: xr.DataTree = open_fit(fit)
-        self.converged = is_converged(self.fit)
+        self.converged = is_reliable(self.fit)  # or stable: the page needs no warning
 
     @classmethod
     def of(cls, fit: "Fit | Findings", race: str | None = None) -> Self:

@@ -6,6 +6,7 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from gpusampler.data.output import format_time
+from gpusampler.families.registry import extension
 from gpusampler.mcmc.convergence import MAX_DISAGREEMENT, MAX_R_HAT, MIN_ESS
 from gpusampler.reporting import figures
 from gpusampler.reporting.content import Cell, Chart, Row, Section, Table
@@ -13,6 +14,11 @@ from gpusampler.reporting.findings.chains import ChainFindings
 from gpusampler.reporting.words import capital, counted, number
 from gpusampler.trace.reading import account_of, inputs_of, settings_of
 
+_VERDICTS = {
+    "converged": "The fit has converged.",
+    "stable": "The fit is stable: its chains agree on every reported answer within the stated tolerances, "
+    "but they have not met the stricter rule for convergence.",
+}
 _REASONS = {
     "running": "It was still running, or had been killed, when this page was made.",
     "finished": "It stopped at the number of draws that was asked for.",
@@ -27,15 +33,16 @@ def alert(found: ChainFindings) -> str | None:
     if found.converged:
         return None
     status = found.fit.attrs["status"]
-    command = "gpusampler resume FIT.h5" + " --until-converged" * (status == "finished")
+    command = " ".join(["gpusampler resume FIT.h5", *extension(found.fit.attrs["model"], status)])
     return f"{_REASONS[status]} `{command}` continues it; then make this page again."
 
 
 def convergence_section(found: ChainFindings) -> Section:
     table, facts = found.summary, found.summary.attrs
     judged = table[table["role"] == "judged"]
+    verdict = _VERDICTS.get(facts["status"], "The fit has not converged.")
     text = [
-        f"The fit has {'' if found.converged else 'not '}converged. Over {len(judged):,} judged quantities, "
+        f"{verdict} Over {len(judged):,} judged quantities, "
         f"the highest R-hat is {_figure(judged['r_hat'].max(), 4)} and the lowest bulk ESS is "
         f"{_figure(judged['ess_bulk'].min(), 0)}. The rule is at most {MAX_R_HAT} and at least {MIN_ESS}."
     ]
