@@ -90,7 +90,7 @@ def read_fixes(
 
 
 def holds_fixes(source: Path | pd.DataFrame, columns: Mapping[str, Any] | None = None) -> bool:
-    """Whether this is a GPS format that we read, or a table with latitude and longitude."""
+    """Whether this is a GPS format that we read, or a table of positions that has no runners."""
     if isinstance(source, Path) and (known := format_of(source)):
         return known.advice is None
     try:
@@ -98,7 +98,8 @@ def holds_fixes(source: Path | pd.DataFrame, columns: Mapping[str, Any] | None =
         table = _read_table(source, chosen)
     except InputError:
         return False
-    return all(field in chosen or _named(table, field) for field in ("lat", "lon"))
+    has_runners = any(name_key(name) in ("sex", "gender", "age") for name in table.header)  # and home towns
+    return not has_runners and all(field in chosen or _named(table, field) for field in ("lat", "lon"))
 
 
 def _chosen(columns: Mapping[str, Any] | None) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """What the reader makes of GPS files, before any fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
 
+from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.gps import holds_fixes, read_fixes
 from gpusampler.data.sources import Source, expand_sources
@@ -12,6 +14,19 @@ from gpusampler.data.sources import Source, expand_sources
 
 def are_fixes(sources: Source | Sequence[Source], columns: Mapping[str, Any] | None) -> bool:
     return all(holds_fixes(source, columns) for source in expand_sources(sources))
+
+
+@contextmanager
+def recognising_fixes(
+    sources: Source | Sequence[Source], columns: Mapping[str, Any] | None
+) -> Iterator[None]:
+    """Around the reading of results: an error about GPS files names the model that they need."""
+    try:
+        yield
+    except InputError as error:
+        if are_fixes(sources, columns):
+            raise InputError(f"these are GPS fixes, not results: give {option('model', 'places')}") from error
+        raise
 
 
 def check_fixes(sources: Source | Sequence[Source], columns: Mapping[str, Any] | None) -> pd.Series:

@@ -102,11 +102,11 @@ def _google_timeline(data: bytes, path: Path) -> pd.DataFrame:
     export = json.loads(data)
     if isinstance(export, list):  # from an iPhone
         export = {"semanticSegments": export}
-    measured = pd.DataFrame(_timeline_fixes(export), columns=[*_FIX, "accuracy"])
+    measured = pd.DataFrame(_timeline_fixes(export), columns=[*_FIX, "accuracy"], dtype=float)
     visits = np.array(list(_timeline_visits(export))).reshape(-1, 4)
     lat, lon, start, end = visits[np.argsort(visits[:, 2])].T
     visit_ends = np.r_[-np.inf, np.maximum.accumulate(end)]
-    times = measured["time"].to_numpy(float)
+    times = measured["time"].to_numpy()
     outside = times > visit_ends[np.searchsorted(start, times, side="right")]
     counts = 1 + np.ceil((end - start).clip(0) / VISIT_STEP_S).astype(int)
     visit = np.repeat(np.arange(len(visits)), counts)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -16,6 +16,7 @@ from gpusampler.core.family import Prepared
 from gpusampler.core.protocols import Arrays, Backend
 from gpusampler.core.settings import Settings
 from gpusampler.core.spelling import option
+from gpusampler.data.gps_checking import recognising_fixes
 from gpusampler.data.sources import Source, expand_sources
 from gpusampler.families.registry import family_of
 from gpusampler.run import launch
@@ -196,7 +197,8 @@ def fitted(
         else:
             settings = request.settings(backend.name)
             launch.require_judgeable(settings, target)
-            prepared = prepare(sources, settings, columns or {})
+            with nullcontext() if request.model == "places" else recognising_fixes(sources, columns):
+                prepared = prepare(sources, settings, columns or {})
             settings = request.settings(backend.name, rows=prepared.reading.get("used", 0))
             yield stack.enter_context(
                 launch.start(disk or Memory(), prepared, settings, target, backend, controls)

@@ -222,3 +222,8 @@ def test_geolifes_folders_name_the_person(save, tmp_path):
 
 def test_results_with_home_towns_positions_are_still_results(truth):
     assert gpusampler.check(truth.assign(lat=48.2, lon=16.4))["women"] == (truth["sex"] == "F").sum()
+
+
+def test_a_fit_of_fixes_as_results_names_the_model(save):
+    with pytest.raises(InputError, match="GPS fixes, not results: give model='places'"):
+        gpusampler.fit(save(READ["hemispheres apart"]), device="cpu")
