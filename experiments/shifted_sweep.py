@@ -33,8 +33,9 @@ def main() -> None:
     fit = FinishFit(prepare(files, settings, {}).inputs, settings)
     model, sampler = fit.model, fit.sampler(CpuBackend())
     arrays = sampler.start(Iteration(0, range(1), 0, fit.warmup))
-    for iteration in range(1, 2 * fit.warmup):
-        arrays = sampler.step(arrays, Iteration(0, range(1), iteration, fit.warmup))
+    for number in range(1, 2 * fit.warmup):
+        iteration = Iteration(0, range(1), number, fit.warmup)
+        arrays = sampler.step(arrays, iteration)
     target, state = sampler.exact, State.of(arrays)
     given = target.warp(state), target.mixture(state), iteration
     pairs = model.field.runners * (clusters := int(arrays["clusters"][0]))

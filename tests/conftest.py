@@ -1,5 +1,6 @@
 """One suite for every device: `backend` is the CPU, the CUDA kernels on the host, and a real GPU."""
 
+import math
 import os
 from functools import cache
 
@@ -11,6 +12,7 @@ import pytest
 from emulator import CAN_CHECK_RACES, COMPILER, emulated_backend
 
 from gpusampler.backends.select import select_backend
+from gpusampler.run import pool
 
 CUDA = ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -18,6 +20,14 @@ CUDA = ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
 def pytest_addoption(parser):
     parser.addoption("--check-races", action="store_true", help="check every access of the emulated kernels")
     parser.addoption("--require-gpu", action="store_true", help="fail the GPU's tests where there is none")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_children():
+    """Whether a run starts child processes depends on the machine's load, so only the pool's tests do."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pool, "SETTLING_ITERATIONS", math.inf)
+        yield
 
 
 @cache

@@ -27,7 +27,7 @@ OPTIONS = {
     "draw_budget": 10**9,
     "drift": 0.0,
 }
-OPTIONS |= dict.fromkeys(["nan_at", "oom_at", "crash_at"], -1)
+OPTIONS |= dict.fromkeys(["nan_at", "oom_at", "crash_at", "oom_outside"], -1)
 
 
 def prepare(sources, settings, columns):
@@ -73,7 +73,7 @@ class Toy:
         return {"x": x, "mu": x[:, :1], "chain": np.array(iteration.chains), "tuned": np.array(0.0)}
 
     def step(self, state, iteration):
-        if iteration.number == self.options["oom_at"]:
+        if iteration.number == self.options["oom_at"] or self.options["oom_outside"] not in (-1, os.getpid()):
             raise MemoryError("no room")
         if iteration.number == self.options["crash_at"]:
             os._exit(1)

@@ -97,14 +97,14 @@ def fit(
         distance=distance,
     )
     with (
-        resources(device, threads, max_time, scheduler, Display()) as (backend, controls),
+        resources(device, threads, max_time, scheduler, Display()) as (executor, controls),
         fitted(
             files,
             output,
             request,
             columns,
             draws,
-            backend,
+            executor,
             replace(controls, until_converged=until_converged),
             resume=resume,
             force=force,
@@ -129,8 +129,8 @@ def resume(
     from gpusampler.run.display import Display
     from gpusampler.run.fitting import resources, resume_trace
 
-    with resources(device, threads, max_time, scheduler, Display()) as (backend, controls):
-        resume_trace(fit, draws, until_stable, backend, replace(controls, until_converged=until_converged))
+    with resources(device, threads, max_time, scheduler, Display()) as (executor, controls):
+        resume_trace(fit, draws, until_stable, executor, replace(controls, until_converged=until_converged))
     _conclude(fit)
 
 

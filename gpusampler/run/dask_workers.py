@@ -3,7 +3,7 @@
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,16 +15,18 @@ from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
 from gpusampler.core.spelling import option
 from gpusampler.run.batches import Batch, BatchResult, batches_of
+from gpusampler.run.executor import Work
 from gpusampler.run.launch import build_model
-from gpusampler.run.loop import POLL_SECONDS, Advancing
+from gpusampler.run.loop import POLL_SECONDS, Loop
 from gpusampler.run.supervision import Controls
 
 try:
+    import dask as dask
     import distributed
 except ModuleNotFoundError as error:
     raise InputError("this needs Dask: install gpusampler with its `dask` extra") from error
 
-CONNECT_SECONDS = 10
+CONNECT_SECONDS = 10  # a live scheduler answers at once, and Dask would wait 30 s for a mistyped address
 
 _resident: dict[str, dict[range, Batch]] = {}  # on a worker: the batches that it has run, by fit
 
@@ -53,17 +55,15 @@ class _Task:
     device: str
 
 
-class Workers:
-    """A cluster in the place of a back end. All workers use the device that the first one chooses."""
-
-    most_processes = 1  # on this machine
+class DaskExecutor:
+    """Chains on a cluster. All workers use the device that the first one chooses."""
 
     def __init__(self, client: distributed.Client, device: str, controls: Controls) -> None:
         self._client, self._observer = client, controls.observer
         if not client.nthreads():
             self._observer.remark("Waiting for a Dask worker")
         try:
-            self.name, reason = client.submit(_choose_device, device, pure=False).result(controls.max_time)
+            self.device, reason = client.submit(_choose_device, device, pure=False).result(controls.max_time)
         except TimeoutError:
             raise SamplingError(f"no Dask worker was free within {controls.max_time:g} s") from None
         except (ImportError, RuntimeError) as error:  # the scheduler's, when it cannot load a task
@@ -71,8 +71,9 @@ class Workers:
         self.reason = f"on Dask workers: {reason}"
 
     @contextmanager
-    def batches(self, inputs: Arrays, settings: Settings, warmup: int) -> Iterator[list[Advancing]]:
-        task = _Task(uuid.uuid4().hex, settings, warmup, self.name)
+    def loop(self, work: Work, threads: int) -> Iterator[Loop]:
+        settings = work.settings
+        task = _Task(uuid.uuid4().hex, settings, work.warmup, self.device)
         used, workers = len(batches_of(settings)), len(self._client.nthreads())
         if used < min(workers, settings.chains):
             self._observer.remark(
@@ -81,12 +82,14 @@ class Workers:
         # Submitted, not scattered, so that the scheduler can supply them again when a worker dies.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            shared: distributed.Future = self._client.submit(dict, inputs, key=f"inputs-{task.fit}")
+            shared: distributed.Future = self._client.submit(dict, work.inputs, key=f"inputs-{task.fit}")
+        batches = [
+            _RemoteBatch(self._client, task, shared, chains, position)
+            for position, chains in enumerate(batches_of(settings))
+        ]
         try:
-            yield [
-                _RemoteBatch(self._client, task, shared, chains, position)
-                for position, chains in enumerate(batches_of(settings))
-            ]
+            with closing(Loop(batches, len(batches))) as loop:  # each thread only waits for its worker
+                yield loop
         finally:
             with suppress(OSError):
                 self._client.run(_forget, task.fit, on_error="ignore")
@@ -94,7 +97,7 @@ class Workers:
 
 @dataclass(frozen=True)
 class _RemoteBatch:
-    """The state travels with every leg, so a dead worker takes nothing with it."""
+    """The state travels with every task, so a dead worker takes nothing with it."""
 
     client: distributed.Client
     task: _Task

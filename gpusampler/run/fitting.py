@@ -13,7 +13,7 @@ from gpusampler.backends.select import select_backend
 from gpusampler.core.checks import whole_number
 from gpusampler.core.errors import InputError, UnconvergedWarning
 from gpusampler.core.family import Prepared
-from gpusampler.core.protocols import Arrays, Backend
+from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
 from gpusampler.core.spelling import option
 from gpusampler.data.gps_checking import recognising_fixes
@@ -21,6 +21,8 @@ from gpusampler.data.sources import Source, expand_sources
 from gpusampler.families.registry import family_of
 from gpusampler.run import launch
 from gpusampler.run.display import Display
+from gpusampler.run.executor import Executor
+from gpusampler.run.pool import LocalExecutor
 from gpusampler.run.request import Request, thread_count, time_limit
 from gpusampler.run.supervision import Controls, Observer
 from gpusampler.trace.file import Trace, is_trace, open_trace
@@ -82,14 +84,14 @@ def fit(
         distance=distance,
     )
     with (
-        resources(device, threads, max_time, scheduler, _observer(progress)) as (backend, controls),
+        resources(device, threads, max_time, scheduler, _observer(progress)) as (executor, controls),
         fitted(
             sources,
             output,
             request,
             columns,
             draws,
-            backend,
+            executor,
             replace(controls, until_converged=until_converged),
             resume=resume,
             force=force,
@@ -111,8 +113,8 @@ def resume(
     progress: bool = False,
 ) -> "DataTree":
     """Continue a run to its own target, or extend it: to `draws` a chain, or until a rule is met."""
-    with resources(device, threads, max_time, scheduler, _observer(progress)) as (backend, controls):
-        resume_trace(path, draws, until_stable, backend, replace(controls, until_converged=until_converged))
+    with resources(device, threads, max_time, scheduler, _observer(progress)) as (executor, controls):
+        resume_trace(path, draws, until_stable, executor, replace(controls, until_converged=until_converged))
     with open_trace(path) as trace:
         return _tree(trace)
 
@@ -127,30 +129,32 @@ def sample(
     threads: int | None = None,
 ) -> "DataTree":
     """Run prepared inputs in memory, with no file and no signal handlers."""
-    with resources(device, threads, max_time, None, Observer()) as (backend, controls):
+    with resources(device, threads, max_time, None, Observer()) as (executor, controls):
         controls = replace(controls, interrupted=lambda: False)
         target = whole_number("draws", draws, 1)
-        with launch.start(Memory(), Prepared(inputs), settings, target, backend, controls) as trace:
+        with launch.start(Memory(), Prepared(inputs), settings, target, executor, controls) as trace:
             return _tree(trace)
 
 
 @contextmanager
 def resources(
     device: str, threads: int | None, max_time: float | None, scheduler: Any, observer: Observer
-) -> Iterator[tuple[Backend, Controls]]:
+) -> Iterator[tuple[Executor, Controls]]:
     """Where a run takes place, and for how long."""
     threads = thread_count(threads) or available_threads()
     controls = Controls(threads=threads, max_time=time_limit(max_time), observer=observer)
     with ExitStack() as stack:
         stack.callback(observer.close)
+        executor: Executor
         if scheduler is None:
-            backend, reason = select_backend(device)
+            chosen, reason = select_backend(device)
+            executor = LocalExecutor(chosen)
         else:
-            from gpusampler.run.dask_workers import Workers, connected
+            from gpusampler.run.dask_workers import DaskExecutor, connected
 
-            backend = workers = Workers(stack.enter_context(connected(scheduler)), device, controls)
-            reason, controls = workers.reason, replace(controls, workers=workers)
-        yield backend, replace(controls, device_note=f"Device: {backend.name}; {reason}")
+            executor = DaskExecutor(stack.enter_context(connected(scheduler)), device, controls)
+            reason = executor.reason
+        yield executor, replace(controls, device_note=f"Device: {executor.device}; {reason}")
 
 
 @contextmanager
@@ -160,7 +164,7 @@ def fitted(
     request: Request,
     columns: Mapping[str, str] | None,
     draws: int | None,
-    backend: Backend,
+    executor: Executor,
     controls: Controls,
     *,
     resume: bool = False,
@@ -189,24 +193,24 @@ def fitted(
             )
         if existing and resume:
             with open_trace(existing.path) as trace:
-                settings = request.settings(backend.name, trace.header.settings)
+                settings = request.settings(executor.device, trace.header.settings)
                 launch.require_same_settings(trace, output, settings)
                 launch.require_same_inputs(trace, output, prepare(sources, settings, columns or {}).inputs)
-            launch.carry_on(existing, target, backend, controls)
+            launch.carry_on(existing, target, executor, controls)
             yield stack.enter_context(open_trace(existing.path))
         else:
-            settings = request.settings(backend.name)
+            settings = request.settings(executor.device)
             launch.require_judgeable(settings, target)
             with nullcontext() if request.model == "places" else recognising_fixes(sources, columns):
                 prepared = prepare(sources, settings, columns or {})
-            settings = request.settings(backend.name, rows=prepared.reading.get("used", 0))
+            settings = request.settings(executor.device, rows=prepared.reading.get("used", 0))
             yield stack.enter_context(
-                launch.start(disk or Memory(), prepared, settings, target, backend, controls)
+                launch.start(disk or Memory(), prepared, settings, target, executor, controls)
             )
 
 
 def resume_trace(
-    path: Output, draws: int | None, until_stable: bool, backend: Backend, controls: Controls
+    path: Output, draws: int | None, until_stable: bool, executor: Executor, controls: Controls
 ) -> Progress:
     _require_one_goal(draws, controls.until_converged, until_stable)
     with open_trace(path):  # a bad path is told as such, before a lock is made beside it
@@ -219,7 +223,7 @@ def resume_trace(
         target = whole_number("draws", draws, 1)
         if not (target or until_stable or controls.until_converged):
             target, controls = progress.target, replace(controls, until_converged=progress.until_converged)
-        return launch.carry_on(disk, target, backend, controls)
+        return launch.carry_on(disk, target, executor, controls)
 
 
 def _require_one_goal(draws: int | None, *rules: bool) -> None:

@@ -9,14 +9,13 @@ from threadpoolctl import threadpool_limits
 
 from gpusampler.core.errors import InputError
 from gpusampler.core.family import Prepared
-from gpusampler.core.protocols import Arrays, Backend, Model
+from gpusampler.core.protocols import Arrays, Model
 from gpusampler.core.settings import Settings
 from gpusampler.core.spelling import option
 from gpusampler.families.registry import family_of
-from gpusampler.run.batches import Batch, batches_of
+from gpusampler.run.batches import batches_of
+from gpusampler.run.executor import Executor, Work
 from gpusampler.run.interrupts import deferred_signals
-from gpusampler.run.loop import Loop, threads_each
-from gpusampler.run.processes import Children, Recipe
 from gpusampler.run.request import differences
 from gpusampler.run.supervision import Controls, Run
 from gpusampler.trace.file import Trace, open_trace, refusing_damage
@@ -64,7 +63,7 @@ def start(
     prepared: Prepared,
     settings: Settings,
     target: int | None,
-    backend: Backend,
+    executor: Executor,
     controls: Controls,
 ) -> Iterator[Trace]:
     """Run a new fit, and give its trace."""
@@ -79,15 +78,16 @@ def start(
         coords=model.coords,
         variables=model.variables,
     )
-    progress = Progress(target=target, until_converged=controls.until_converged, device=backend.name)
+    progress = Progress(target=target, until_converged=controls.until_converged, device=executor.device)
     with closing(Writer(storage, header, inputs, progress)) as writer:
         with _catching_signals(controls) as controls:
             writer.create()
-            _run(writer, progress, model, inputs, [{} for _ in batches_of(settings)], backend, controls)
+            states: list[Arrays] = [{} for _ in batches_of(settings)]
+            _run(writer, progress, Work(model, inputs, settings, warmup), states, executor, controls)
         yield writer.trace
 
 
-def carry_on(disk: Disk, target: int | None, backend: Backend, controls: Controls) -> Progress:
+def carry_on(disk: Disk, target: int | None, executor: Executor, controls: Controls) -> Progress:
     """Take the run in a trace on to `target`."""
     with open_trace(disk.path) as trace, refusing_damage(disk.path):
         header, progress, commits = trace.header, trace.progress, trace.commits
@@ -106,15 +106,11 @@ def carry_on(disk: Disk, target: int | None, backend: Backend, controls: Control
         raise InputError(f"cannot resume {disk}: another version of gpusampler made it, with other variables")
     with closing(Writer(disk, header, inputs, progress)) as writer, _catching_signals(controls) as controls:
         writer.reopen(commits)
-        _run(
-            writer,
-            replace(progress, target=target, until_converged=controls.until_converged, device=backend.name),
-            model,
-            inputs,
-            states,
-            backend,
-            controls,
+        progress = replace(
+            progress, target=target, until_converged=controls.until_converged, device=executor.device
         )
+        work = Work(model, inputs, header.settings, header.warmup)
+        _run(writer, progress, work, states, executor, controls)
     return writer.progress
 
 
@@ -137,31 +133,10 @@ def _catching_signals(controls: Controls) -> Iterator[Controls]:
 def _run(
     writer: Writer,
     progress: Progress,
-    model: Model,
-    inputs: Arrays,
+    work: Work,
     states: list[Arrays],
-    backend: Backend,
+    executor: Executor,
     controls: Controls,
 ) -> None:
-    header = writer.trace.header
-    with threadpool_limits(1), _loop(header, model, inputs, backend, controls) as loop:
-        Run(writer, progress, controls, model).complete(loop, states)
-
-
-@contextmanager
-def _loop(
-    header: Header, model: Model, inputs: Arrays, backend: Backend, controls: Controls
-) -> Iterator[Loop]:
-    settings, warmup, threads = header.settings, header.warmup, controls.threads
-    if controls.workers is not None:
-        # Each thread only waits for its worker.
-        with controls.workers.batches(inputs, settings, warmup) as far, closing(Loop(far, len(far))) as loop:
-            yield loop
-        return
-    batches = [Batch(model, backend, settings, chains, warmup) for chains in batches_of(settings)]
-    build = family_of(settings.model).build
-    recipe = Recipe(build, inputs, settings, backend, warmup, threads_each(threads, len(batches)))
-    children = Children(recipe, batches, threads)
-    # The children end first, so that the loop does not wait for their legs.
-    with closing(Loop(children.batches, threads)) as loop, closing(children):
-        yield loop
+    with threadpool_limits(1), executor.loop(work, controls.threads) as loop:
+        Run(writer, progress, controls, work.model).complete(loop, states)

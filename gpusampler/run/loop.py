@@ -14,9 +14,9 @@ from gpusampler.core.protocols import Arrays
 from gpusampler.run.batches import BatchResult
 
 BLOCK_SECONDS = 0.5  # about the most work that a stop or a kill can cost
-POLL_SECONDS = 0.05
-_BLOCK_BYTES = 1 << 23
-_GROWTH = 4  # from one block's length to the next
+POLL_SECONDS = 0.05  # so that Ctrl-C seems immediate
+_BLOCK_BYTES = 1 << 23  # of draws held in memory, however fast they come
+_GROWTH = 4  # from one block's length to the next, as a short block times the sampler poorly
 _BLOCKS_AHEAD = 2  # so that no thread waits for the slowest batch, the disk or a check
 
 
@@ -129,9 +129,8 @@ class Loop:
             except BaseException as error:
                 result.set_exception(error)
 
-        def queue(
-            ended: Future[BatchResult],
-        ) -> None:  # naming `previous` here would make a cycle that holds its draws
+        # Naming `previous` here would make a cycle that holds its draws.
+        def queue(ended: Future[BatchResult]) -> None:
             with suppress(RuntimeError):  # the loop has been closed
                 self._pool.submit(advance, ended)
 

@@ -12,7 +12,7 @@ from gpusampler.core.spelling import option
 from gpusampler.data.distances import parse_distance
 from gpusampler.families.registry import family_of
 
-MAX_CHAINS = 4096
+MAX_CHAINS = MAX_THREADS = 4096  # beyond any machine, so that a slip such as a number of draws is caught
 SAMPLERS = ("full", "gibbs")
 
 
@@ -23,7 +23,7 @@ def time_limit(seconds: Any) -> float | None:
 
 
 def thread_count(threads: Any) -> int | None:
-    return whole_number("threads", threads, 1, 4096)
+    return whole_number("threads", threads, 1, MAX_THREADS)
 
 
 @dataclass(frozen=True, kw_only=True)

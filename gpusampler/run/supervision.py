@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from gpusampler.core.errors import SamplingError
 from gpusampler.core.protocols import Arrays, Model
@@ -17,10 +16,8 @@ from gpusampler.run.loop import Loop
 from gpusampler.trace.records import Header, Progress, Status
 from gpusampler.trace.writer import Writer
 
-if TYPE_CHECKING:
-    from gpusampler.run.dask_workers import Workers
-
-# What one invocation may spend on reaching convergence, unless it is given a time.
+# What one invocation may spend on reaching convergence, unless it is given a time. A fit that
+# can converge needs far less, so these only end one that cannot.
 DEFAULT_DRAWS = 20_000
 DEFAULT_SECONDS = 6 * 3600.0
 
@@ -50,7 +47,6 @@ class Controls:
     until_converged: bool = False  # being stable does not end the run
     observer: Observer = field(default_factory=Observer)
     device_note: str = ""
-    workers: "Workers | None" = None
     interrupted: Callable[[], bool] | None = None  # None listens for Ctrl-C and SIGTERM
     began: float = field(default_factory=time.monotonic)
 

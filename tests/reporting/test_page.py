@@ -167,8 +167,8 @@ def test_a_fit_is_reported_while_it_is_written(tmp_path):
 
     request = Request(model="addp", chains=2, warmup=10)
     with (
-        resources("cpu", 1, None, None, Reader()) as (backend, controls),
-        fitted(simulate_results(200), path, request, None, 210, backend, controls),
+        resources("cpu", 1, None, None, Reader()) as (executor, controls),
+        fitted(simulate_results(200), path, request, None, 210, executor, controls),
     ):
         page, draws = pages
     assert "still running" in page.find(role="alert").text

@@ -16,6 +16,7 @@ from gpusampler.data.simulate import simulate_results
 from gpusampler.families.registry import file_models
 from gpusampler.run import fitting, loop
 from gpusampler.run import supervision as run
+from gpusampler.run.pool import LocalExecutor
 from gpusampler.run.request import Request
 
 
@@ -35,7 +36,8 @@ def fit_until(iteration, source, path, backend=None, draws=None, **request):
     ):
         patch.setattr(loop, "BLOCK_SECONDS", 0)
         controls = replace(controls, interrupted=lambda: stopper.reached)
-        with fitting.fitted(source, path, Request(**request), None, draws, backend or cpu, controls) as trace:
+        executor = LocalExecutor(backend) if backend else cpu
+        with fitting.fitted(source, path, Request(**request), None, draws, executor, controls) as trace:
             assert (trace.progress.status, trace.progress.iterations) == ("interrupted", iteration + 1)
 
 

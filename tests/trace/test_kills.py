@@ -96,8 +96,8 @@ def test_a_kill_before_any_write_or_halfway_through_it_loses_nothing(fit, monkey
 
 
 def assert_resumes(path, draws, whole):
-    with resources("cpu", 1, None, None, Observer()) as (backend, controls):
-        assert resume_trace(path, draws, False, backend, controls).draws == draws
+    with resources("cpu", 1, None, None, Observer()) as (executor, controls):
+        assert resume_trace(path, draws, False, executor, controls).draws == draws
     assert_begins(whole, draws_of(path))
 
 

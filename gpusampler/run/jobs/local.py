@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from gpusampler.backends.cuda.device import import_cupy
 from gpusampler.backends.select import select_backend
 from gpusampler.core.errors import InputError
-from gpusampler.run.dask_workers import distributed
+from gpusampler.run.dask_workers import dask, distributed
 
 LOOPBACK = "127.0.0.1"
 
@@ -47,6 +47,7 @@ def local_cluster(workers: int, gpus: list[str]) -> Iterator[distributed.Client]
     worker = network | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
     environments = [{"CUDA_VISIBLE_DEVICES": gpus[at % len(gpus)]} if gpus else {} for at in range(workers)]
     with (
+        dask.config.set({"distributed.worker.daemon": False}),  # so that a job may have child processes
         distributed.SpecCluster(
             {
                 at: {"cls": distributed.Nanny, "options": worker | {"env": x}}

@@ -47,13 +47,12 @@ class _Action(Observer):
 
 
 def _fit(job: Job, batch: str, device: str, threads: int) -> Row:
-
     job.trace.parent.mkdir(parents=True, exist_ok=True)
     action = _Action()
-    with resources(device, threads, job.max_time, None, action) as (backend, controls):
+    with resources(device, threads, job.max_time, None, action) as (executor, controls):
         controls = replace(controls, interrupted=lambda: batch in _stopping)
         with fitted(
-            job.files, job.trace, job.request, job.columns, job.draws, backend, controls, resume=True
+            job.files, job.trace, job.request, job.columns, job.draws, executor, controls, resume=True
         ) as trace:
             progress = trace.progress
     figures = {
@@ -63,13 +62,11 @@ def _fit(job: Job, batch: str, device: str, threads: int) -> Row:
 
 
 def _worst_figures(job: Job) -> Row:
-
     judged = summarise_file(job.trace, threads=1).query("role == 'judged'")
     return {"r_hat": judged["r_hat"].max(), "ess_bulk": judged["ess_bulk"].min()}
 
 
 def _held_out_score(job: Job) -> Row:
-
     warnings.filterwarnings("ignore", category=UnconvergedWarning, module=__name__)  # the row says so
     figures = score(job.trace)
     return {name: figures[name] for name in ("mean_log_density", "standard_error")}
