@@ -95,7 +95,7 @@ def test_paths_and_patterns_start_from_the_job_file_even_with_a_byte_order_mark(
         ('files = "a"\nseed = [1, 2]', "seed must be a whole number"),
         ('files = "a"\nmodel = ["addp"]', "unknown model"),
         ('files = "a"\npriors = 3', "priors is a table"),
-        ('files = "a"\nmax_time = "1h"', "max time must be a finite number"),
+        ('files = "a"\nmax_time = "1h"', "`max_time` must be a finite number"),
         ('files = "a"\n[grid]\nseed = 1', "seed in a grid takes a list"),
         ('files = "a"\n[grid]\nmodel = ["addp", "nope"]', "job nope: unknown model"),
         ('files = "a"\n[grid]\nseed = [1, 1]', "two jobs would be written to seed-1.h5"),
