@@ -17,10 +17,10 @@ _on_command_line = False  # not a context variable, as a run's threads must see 
 
 
 @contextmanager
-def command_line() -> Iterator[None]:
-    """Within this, messages name flags."""
+def command_line(flags: bool = True) -> Iterator[None]:
+    """Within this, messages name flags, or keywords again if `flags` is false."""
     global _on_command_line
-    before, _on_command_line = _on_command_line, True
+    before, _on_command_line = _on_command_line, flags
     try:
         yield
     finally:

@@ -14,6 +14,7 @@ from typing import Any
 from gpusampler.core.checks import whole_number
 from gpusampler.core.errors import InputError
 from gpusampler.core.limits import check_limit
+from gpusampler.core.spelling import command_line
 from gpusampler.run.request import Request, thread_count, time_limit
 
 MAX_JOBS = 100_000
@@ -40,6 +41,7 @@ class Job:
     threads: int | None
 
 
+@command_line(flags=False)  # the keys of a job file are those of Python
 def read_jobs(source: str | PathLike[str] | Mapping[str, Any]) -> list[Job]:
     """The jobs of a TOML file, whose paths are relative to it, or of a mapping with the same content."""
     if isinstance(source, Mapping):
