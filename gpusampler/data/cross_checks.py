@@ -84,9 +84,10 @@ def _disagreements(
 def _places(columns: Columns, rows: np.ndarray) -> np.ndarray:
     """Overall places, if the table has them once each. Those of several races or classes say little."""
     for column in columns.find("place"):
-        places = pd.to_numeric(pd.Series(to_text(column)).str.rstrip(". "), errors="coerce")
-        if places.nunique() > 0.9 * places.count() > 0:
-            return places.to_numpy(float, na_value=np.nan)[rows]
+        some = pd.Series(to_text(column.iloc[rows]), dtype="string[pyarrow]").str.rstrip(". ")
+        places = pd.to_numeric(some, errors="coerce")
+        if places.nunique() > 0.9 * places.count() > 0 and places.max() > 0.8 * len(column.dropna()):
+            return places.to_numpy(float, na_value=np.nan)
     return np.full(len(rows), np.nan)
 
 

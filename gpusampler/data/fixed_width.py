@@ -9,12 +9,13 @@ from gpusampler.data.grids import CLOCK, TOP_ROWS, HeaderScore, Rows
 
 _RULER = re.compile(r"[ +|]*[-=_]{2,}[-=_ +|]*")
 _SAMPLE = 2000  # lines that show where the columns are
+_WIDEST = 2000  # characters; whatever lies further right is one cell
 _STRAY_SHARE = 0.02  # of lines may run over a gap between columns, as a long name does
 
 
 def fixed_width_rows(text: str, score: HeaderScore) -> Rows:
     """One row a line. A title is one cell, and each table under its own header has its own widths."""
-    lines = [line.expandtabs().replace("\xa0", " ").rstrip() for line in text.splitlines()]
+    lines = [line.expandtabs().replace("\xa0", " ").rstrip() for line in text.splitlines() or [""]]
     starts = _header_lines(lines, score)
     rows: Rows = [[line.strip()] for line in lines[: starts[0]]] if starts else []
     for start, end in pairwise([*(starts or [0]), len(lines)]):
@@ -72,7 +73,7 @@ def _cuts(block: list[str], *, has_header: bool) -> list[int]:
     header = block[0] if has_header else ""
     timed = [line for line in block[has_header:] if CLOCK.search(line)] or block
     sample = timed[:: 1 + len(timed) // _SAMPLE]
-    width = max(map(len, [header, *sample])) + 1
+    width = min(max(map(len, [header, *sample])) + 1, _WIDEST)
     ink = np.array([header, *sample], f"U{width}").view(np.uint32).reshape(-1, width) > ord(" ")
     named, filled = ink[0], ink[1:].mean(axis=0) > _STRAY_SHARE
     spans = _runs(named | filled)

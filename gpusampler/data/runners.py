@@ -115,7 +115,7 @@ def read_field(columns: Columns, path: Path | None, need: Sequence[str], distanc
     }
     for field in need:
         faults |= by_need.get(field) or {f"no {field}": runners[field].isna().to_numpy()}
-    faults["repeats a runner above"] = _repeats(columns, runners.assign(marked=marked | further_rows))
+    faults["repeats a runner above"] = _repeats(columns, runners, marked | further_rows)
     reason = np.select(list(faults.values()), np.arange(1, len(faults) + 1, dtype=np.int8), 0)
     runners["skipped"] = pd.Categorical.from_codes(reason, ["", *faults])
 
@@ -168,16 +168,19 @@ def _finish(columns: Columns, splits: Splits, *, needed: bool) -> np.ndarray:
     return finish
 
 
-def _repeats(columns: Columns, runners: pd.DataFrame) -> np.ndarray:
+def _repeats(columns: Columns, runners: pd.DataFrame, marked: np.ndarray) -> np.ndarray:
     """Rows with the name, bib, race, sex, age and time of an earlier one, as below the prize winners."""
     names = columns.find("bib") + columns.find("runner")
     if not names or all(name.iloc[:1000].nunique() < min(columns.rows, 1000) / 4 for name in names):
         return np.zeros(columns.rows, bool)  # "Anonymous" tells nobody apart
-    keys = runners[["race", "sex", "age_low", "finish_s", "marked"]].copy()
-    for index, name in enumerate(names):
-        keys[index] = pd.factorize(name)[0]
-    is_named = (keys.iloc[:, 5:] >= 0).any(axis=1)
-    return (keys.duplicated() & is_named & keys["finish_s"].notna()).to_numpy()
+    kind = (runners["race"].cat.codes.astype(np.int64) * 4 + runners["sex"].cat.codes) * 128
+    result = 1e7 * (kind + runners["age_low"].fillna(0)) + runners["finish_s"].mask(marked)
+    tied = np.flatnonzero(result.duplicated(keep=False) & result.notna())  # few, so names are read only there
+    keys = pd.DataFrame({index: pd.factorize(name.iloc[tied])[0] for index, name in enumerate(names)})
+    is_named = (keys >= 0).any(axis=1)
+    repeats = np.zeros(columns.rows, bool)
+    repeats[tied] = keys.assign(result=result.to_numpy()[tied]).duplicated() & is_named
+    return repeats
 
 
 def _judge(

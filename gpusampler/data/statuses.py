@@ -103,9 +103,10 @@ def _other_labels(columns: Columns) -> list[int]:
 
 
 def _is_marked_label(text: pa.Array) -> bool:
-    """One search of the whole column's bytes rules out nearly every column."""
-    joined = joined_bytes(text).lower()
-    return any(part in joined for part in _MARK_PARTS) and len(pc.unique(text[:1000])) <= _FEW_VALUES
+    if len(pc.unique(text[:1000])) > _FEW_VALUES:
+        return False
+    joined = joined_bytes(text).lower()  # one search here rules out nearly every column
+    return any(part in joined for part in _MARK_PARTS)
 
 
 def _has_words(column: pd.Series) -> bool:
