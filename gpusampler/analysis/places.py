@@ -33,7 +33,7 @@ def place_map(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame]:
     fit = open_fit(fit)
     points, place, table = _found(fit)
     dots = pd.DataFrame(points.positions, columns=["lat", "lon"])
-    dots = dots.assign(minutes=(points.end_s - points.start_s) / 60, place=place)
+    dots = dots.assign(minutes=(points.end_s - points.start_s) / 60, place=place, start_s=points.start_s)
     for frame in (dots, table):
         frame[["east_m", "north_m"]] = to_plane(frame[["lat", "lon"]].to_numpy(), inputs_of(fit)["origin"])
     return dots, table

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import CubicSpline
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
@@ -72,7 +73,7 @@ def standards(
         labels = group_labels(posterior, listed)
         equal = np.array([_equal_time(conditions, group, share or USUAL_TOP) for group in listed]).T
         exact = dict(zip(("exact_s", "low_s", "high_s"), equal.round(1), strict=True))
-        seconds, round_to = equal[0], round_to or (60 if typical_s > 5400 else 5)
+        seconds, round_to = equal[0], round_to or usual_rounding(typical_s)
         posterior.notes.append(f"Times that admit the top {100 * (share or USUAL_TOP):.4g}% of each group.")
     else:
         if bands is not None:
@@ -106,6 +107,29 @@ def standards(
         f"{applicants or field:,.0f} ({admitted.sum() / (applicants or field):.1%})."
     )
     return mark_convergence(posterior.noted(table), posterior.fit)
+
+
+def usual_rounding(typical_s: float) -> int:
+    return 60 if typical_s > 5400 else 5
+
+
+def equal_times(
+    posterior: Posterior, races: Races, shares: np.ndarray, bands: Sequence[str] | None
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """`exact_s` for many shares at once: the groups with their `runners` a year, and (groups, shares)."""
+    conditions = Conditions(posterior, races)
+    listed = list(groups(posterior, races, each_sex(posterior, choose_bands(posterior, bands, USUAL_BANDS))))
+    times = []
+    for group in listed:
+        ends = conditions.distributions(group.kinds).quantile(shares[[0, -1]]).mean(axis=0)
+        seconds = spanning(max(ends.min(), 1), ends.max())
+        finer = spanning(seconds[0], seconds[-1], parts=4)  # a spline costs less than scoring these
+        scores = CubicSpline(seconds, _scores(conditions, group, seconds).mean(axis=0))(finer)
+        times.append(np.interp(ndtri(shares), scores, finer))
+    sex, low, high, runners = np.array([(*group[:3], group.runners) for group in listed]).T
+    ages = posterior.labels(sex.astype(int), age_low=low, age_high=high)
+    table = group_labels(posterior, listed).assign(**ages, runners=runners / len(races.indices))
+    return table, np.array(times)
 
 
 def _wanted_share(

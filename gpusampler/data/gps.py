@@ -19,7 +19,7 @@ from gpusampler.data.gps_formats import format_of, read_format
 from gpusampler.data.headers import Columns, name_key
 from gpusampler.data.sources import Source, expand_sources, refuse_repeats
 from gpusampler.data.tables import Table, read_table
-from gpusampler.data.timestamps import read_timestamps
+from gpusampler.data.timestamps import is_wall_clock, read_timestamps
 
 _UNIT = "(deg(rees)?|dd|e7|wgs84|[ne]|ns|ew)?"
 _NAMES = {
@@ -85,6 +85,7 @@ def read_fixes(
         raise InputError(f"no usable fix: {reasons or 'there are no rows'}")
     kept = rows[reason == 0].sort_values("time_s", kind="stable")
     account = {"rows": len(rows), "used": used, "skipped": skipped, "notes": list(notes)}
+    account["wall_clock"] = bool(kept["wall_clock"].all())
     users = {str(name): int(count) for name, count in kept["user"].value_counts().items() if name}
     return Fixes(kept["time_s"].to_numpy(), kept[["lat", "lon"]].to_numpy(), account, users)
 
@@ -139,7 +140,7 @@ def _read_one(source: Path | pd.DataFrame, chosen: Mapping[str, str]) -> tuple[p
             fields = dict(read_format(source, known).items())
             if chosen.get("user") == "":
                 fields.pop("user", None)
-            return _fixes_of(fields, None).assign(overlong=False), f"{source}: {known.name}"
+            return _fixes_of(fields, None).assign(overlong=False, wall_clock=False), f"{source}: {known.name}"
     table = _read_table(source, chosen)
     with _naming(table.name):
         fields = _find_columns(table, chosen)
@@ -147,7 +148,8 @@ def _read_one(source: Path | pd.DataFrame, chosen: Mapping[str, str]) -> tuple[p
         in_digits = "date" in fields and plain_numbers(fields["date"]) is not None
         fixes = _fixes_of(fields, chosen.get("dates", "year-first" if is_columbus and in_digits else None))
     note = "; ".join(f"{field} = {column.name}" for field, column in fields.items())
-    return fixes.assign(overlong=table.overlong), f"{table.name}: {note}"
+    fixes = fixes.assign(overlong=table.overlong, wall_clock=is_wall_clock(fields["time"]))
+    return fixes, f"{table.name}: {note}"
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Dates with times of day, as seconds since 1970. A time without a zone is taken as UTC."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -15,6 +17,7 @@ _ORDERS = {
 }
 _NUMERIC_DATE = r"^(\d{1,2})[-./](\d{1,2})[-./](\d{4}|\d{2})\b,?"
 _CLOCK = r"\d:\d\d|\dT\d{4}"
+_OFFSET = r":\d\d(?:\.\d+)? ?(?:UTC|GMT)?[+-]\d\d?:\d\d$"
 _EPOCH = pd.Timestamp(0, tz="UTC")
 _DAY_S = 86400
 _SPREADSHEET_1970 = 25569  # days
@@ -41,6 +44,19 @@ def read_timestamps(times: pd.Series, dates: pd.Series | None = None, order: str
     text = text.str.replace(r" ?(UTC|GMT)([+-]|$)", r"\2", regex=True)
     has_words = text.str.contains("[A-Za-z]{2}", na=False).any()  # month names, AM and PM: far slower
     return _parse(text, "mixed" if has_words else "ISO8601")
+
+
+def is_wall_clock(times: pd.Series) -> bool:
+    """Whether these are dates and times with no zone, which is how people write their local time."""
+    if re.search("utc|gmt", str(times.name), re.IGNORECASE) or times.dtype.kind in "iuf":
+        return False
+    if times.dtype.kind == "M":
+        return times.dt.tz is None
+    text = _text(times.dropna().iloc[:100])
+    return bool(
+        text.str.contains(r"\d:\d\d(?: ?[AaPp][Mm])?(?:\.\d+)?$").all()
+        and not text.str.contains(_OFFSET).any()
+    )
 
 
 def _choose(field: str) -> str:

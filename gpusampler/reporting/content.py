@@ -1,6 +1,7 @@
 """What a page is made of. All text here is plain: the template escapes it."""
 
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,6 +10,7 @@ if TYPE_CHECKING:
 
 _HALF_PAGE_LETTERS = 62
 _NAME_LETTERS = 30  # a longer name of a row is wrapped
+_WRAPPED_LETTERS = 12  # a long word
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,26 @@ class Table:
     rows: Sequence[Row]
     caption: str = ""
     folded: bool = False  # shown only on request
+    worded: Collection[int] = ()  # the columns of names or sentences, which are set left and wrap
 
     @property
     def wide(self) -> bool:
         """Too wide for half of the page."""
+        return self._letters(operator.add, _NAME_LETTERS) > _HALF_PAGE_LETTERS
+
+    @property
+    def least_letters(self) -> int:
+        """Its width with each detail under its text, and words wrapped. The type shrinks to fit that."""
+        return self._letters(max, _WRAPPED_LETTERS)
+
+    def _letters(self, joined: Callable[[int, int], int], most_of_words: int) -> int:
         longest_words = [max(name.split(), key=len, default="") for name in self.header]
         widths = [
-            max(len(cell if isinstance(cell, str) else cell.text + cell.detail) for cell in column)
+            max(len(x) if isinstance(x, str) else joined(len(x.text), len(x.detail)) for x in column)
             for column in zip(*self.rows, *filter(None, [longest_words]), strict=True)
         ]
         widths[0] = min(widths[0], _NAME_LETTERS)
-        return sum(widths) + 2 * len(widths) > _HALF_PAGE_LETTERS
+        return sum(2 + (min(x, most_of_words) if at in self.worded else x) for at, x in enumerate(widths))
 
 
 @dataclass(frozen=True)

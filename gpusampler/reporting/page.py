@@ -20,6 +20,7 @@ from gpusampler.reporting.findings.places import PlaceFindings
 from gpusampler.reporting.findings.splits import SplitFindings
 from gpusampler.reporting.rendering import render
 from gpusampler.reporting.sections import diagnostics, finish, places, splits
+from gpusampler.reporting.sections.model import model_section
 from gpusampler.trace.reading import Fit, caveat, open_fit, require_model
 
 _SVG_SETTINGS = {
@@ -56,7 +57,7 @@ def report(
             story=story,
             title=title or story.subject,
             alert=diagnostics.alert(chains),
-            checks=[*checks, diagnostics.data_section(chains)],
+            checks=[model_section(tree), *checks, diagnostics.data_section(chains)],
             model=tree.attrs["model"],
         )
     if output is not None:

@@ -1,13 +1,39 @@
 """Numbers and lists as the report words them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from gpusampler.data.output import format_time
 
 PEOPLE = {"M": "men", "F": "women", "X": "sex X"}
 
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def proper(label: str) -> str:
+    """A race's or a standard's label as a name: "nyc-2010" is "NYC 2010". Capitals that it has are kept."""
+    if label == "race":  # the reader's label where there is no name
+        return "this race"
+    name = re.sub(r"[-_](?=[\w])", " ", label) if label.islower() else re.sub(r"-(?=\d{4}$)", " ", label)
+    if not label.islower():
+        return name
+    initials = "(?!(st|mt|ft)$)[b-df-hj-np-tv-z]{2,4}"  # no word lacks a vowel
+    return " ".join(word.upper() if re.fullmatch(initials, word) else capital(word) for word in name.split())
+
+
+def short_time(seconds: float) -> str:
+    """As m:ss, for a pace or a margin; from an hour on, as h:mm:ss."""
+    return re.sub("^0:0?", "", format_time(seconds))
+
+
+def cyclic_runs(chosen: Sequence[bool]) -> list[tuple[int, int]]:
+    """The first and last index of each unbroken run, where the end leads on to the start."""
+    size = len(chosen)
+    starts = [at for at in range(size) if chosen[at] and not chosen[at - 1]]
+    ends = [at for at in range(size) if chosen[at] and not chosen[(at + 1) % size]]
+    return [(start, min(ends, key=lambda end: (end - start) % size)) for start in starts]
 
 
 def listed(items: Iterable[str]) -> str:

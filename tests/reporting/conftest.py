@@ -1,5 +1,6 @@
 """Very short fits of every kind of input, their pages, and a browser."""
 
+import os
 import shutil
 import warnings
 from functools import cache
@@ -7,6 +8,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from browsers import ChromiumTab, FirefoxTab
 from playwright.sync_api import sync_playwright
 
 import gpusampler
@@ -141,15 +143,16 @@ def browser():
 
 @pytest.fixture
 def visit(browser, page_of):
-    """Opens a case's page offline, and fails the test if the page errs, alerts or asks for anything."""
+    """Opens a case's page, or any file, offline. The test fails if it errs, alerts or asks for anything."""
     context, faults = browser.new_context(offline=True), []
 
     def opened(case):
-        tab, address = context.new_page(), page_of(case).as_uri()
+        tab, address = context.new_page(), (page_of(case) if case in CASES else case).as_uri()
         for event in ("pageerror", "dialog", "console"):
             tab.on(event, faults.append)
         tab.on(
-            "request", lambda request: request.url.startswith((address, "data:")) or faults.append(request)
+            "request",
+            lambda request: request.url.startswith((address, "data:", "blob:")) or faults.append(request),
         )
         tab.goto(address)
         return tab
@@ -157,3 +160,37 @@ def visit(browser, page_of):
     yield opened
     context.close()
     assert not faults
+
+
+@pytest.fixture(scope="session")
+def firefox(tmp_path_factory):
+    from marionette_driver.marionette import Marionette
+
+    downloads, log = tmp_path_factory.mktemp("downloads"), tmp_path_factory.mktemp("firefox") / "log"
+    marionette = Marionette(
+        bin=shutil.which("firefox") or shutil.which("firefox-esr"),
+        headless=True,
+        port=0,
+        gecko_log=str(log),
+        prefs={"browser.download.folderList": 2, "browser.download.dir": str(downloads)},
+    )
+    marionette.start_session({"unhandledPromptBehavior": "dismiss and notify"})  # an alert fails the test
+    yield FirefoxTab(marionette, downloads)
+    marionette.quit(in_app=False)
+    marionette.cleanup()
+
+
+@pytest.fixture(params=os.environ.get("GPUSAMPLER_BROWSERS", "chromium").split(","))
+def open_tab(request, page_of):
+    """As `visit`, in each browser that is asked for. Firefox takes as long to start as the rest to run."""
+    if request.param == "chromium":
+        visit = request.getfixturevalue("visit")
+        return lambda case: ChromiumTab(visit(case))
+    tab = request.getfixturevalue("firefox")
+
+    def opened(case):
+        tab.marionette.navigate("about:blank")
+        tab.marionette.navigate((page_of(case) if case in CASES else case).as_uri())
+        return tab
+
+    return opened

@@ -5,6 +5,7 @@ import re
 from xml.etree import ElementTree
 
 import matplotlib
+import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
@@ -12,9 +13,8 @@ import gpusampler
 from gpusampler import InputError
 from gpusampler.cli.app import run
 from gpusampler.core.errors import UnconvergedWarning
-from gpusampler.data.output import format_time
 from gpusampler.data.simulate import simulate_results
-from gpusampler.reporting.words import duration, duration_span, number, tidied
+from gpusampler.reporting.words import duration, duration_span, number, proper, tidied
 from gpusampler.run.fitting import fitted, resources
 from gpusampler.run.request import Request
 from gpusampler.run.supervision import Observer
@@ -42,11 +42,12 @@ def chart_words(page):
 def test_every_kind_of_fit_has_a_whole_page(page_of, case):
     page = parsed(page_of(case))
     titles = [heading.text for heading in page.find_all("h2")]
-    assert titles[-2:] == ["Convergence", "Data and settings"] and len(titles) > 2
+    assert titles[-2:] == ["Convergence", "Data and settings"] and len(titles) > 3
     assert [link["href"] for link in page.nav.find_all("a")] == [
         f"#{x['id']}" for x in page.find_all("section")
     ]
-    assert all(table.tbody.tr for table in page.find_all("table"))
+    assert all(table.tbody.tr or table.get("data-answer") for table in page.find_all("table"))
+    assert all(row[3] for row in rows_under(page, "The priors")) and "A fit is judged on" in words(page)
     charts = chart_words(page)
     assert len(charts) >= 3
     assert not re.search(r"\b(nan|inf|None|NaT)\b|np\.", " ".join([words(page), *charts]))
@@ -74,7 +75,7 @@ def test_the_standards_are_those_of_standards(trace, page_of):
     assert f"would admit {top:.0%} of this field" in words(page)
     for band, _, women in rows_under(page, "Equally hard")[:6]:
         assert women == f"{equal['time']['F', band]} published {published['time']['F', band]}"
-    for band, men, _ in rows_under(page, "What boston-2026 admits")[:6]:
+    for band, men, _ in rows_under(page, "What Boston 2026 admits")[:6]:
         assert men.endswith(f"admits {published['share']['M', band]:.1%}")
 
 
@@ -93,7 +94,10 @@ def test_rows_and_settings_are_accounted_for(page_of):
     assert [count for name, count in rows.items() if name.startswith("Skipped")] == ["3"]
     assert 100 < int(rows["Held out of the fit"]) < 140
     settings = dict(rows_under(page, "^Settings"))
-    assert (settings["Model"], settings["Chains"], float(settings["Prior nu"])) == ("fair", "2", 12)
+    assert (settings["Model"], settings["Chains"]) == ("fair", "2")
+    priors = {name: (float(value), source) for name, value, source, _ in rows_under(page, "The priors")}
+    assert priors["nu"] == (12, "chosen") and priors["alpha_rate"] == (0.1, "default")
+    assert priors["sigma_shape"] == (200, "default")
 
 
 def test_age_bands_are_kept_and_name_no_peak(page_of):
@@ -104,23 +108,23 @@ def test_age_bands_are_kept_and_name_no_peak(page_of):
 
 def test_a_short_race_is_not_set_against_marathon_standards(page_of):
     text = words(parsed(page_of("children")))
-    assert "fastest at" not in text and "boston" not in text and "top 10%" in text
+    assert "fastest at" not in text and "boston" not in text.lower()
     assert "no women aged 28, so their times are extrapolated" in text
 
 
 def test_many_races_are_listed_and_one_course_is_told(trace, page_of):
     page = parsed(page_of("25 races"))
     assert len(rows_under(page, "The 25 races")) == 25
-    assert any("riverside-2020" in chart and "coast-2044" in chart for chart in chart_words(page))
+    assert any("Riverside 2020" in chart and "Coast 2044" in chart for chart in chart_words(page))
     one = parsed(gpusampler.report(trace("25 races"), race="2044"))
-    assert one.find(class_="subject").text.startswith("coast-2044")
+    assert one.find(class_="subject").text.startswith("Coast 2044")
 
 
 def test_pacing_tables_are_those_of_the_chosen_course(trace):
     page = parsed(gpusampler.report(trace("pacing"), race="Hills"))
     first = gpusampler.patterns(trace("pacing")).query("course == 'hills' and pattern == 1")
     assert [row[1] for row in rows_under(page, "Time per km")] == [
-        format_time(x) for x in first["pace_s_per_km"]
+        f"{round(x) // 60}:{round(x) % 60:02}" for x in first["pace_s_per_km"]
     ]
     split, finish, _ = rows_under(page, "From the time at halfway")[2]
     assert (
@@ -130,9 +134,35 @@ def test_pacing_tables_are_those_of_the_chosen_course(trace):
 
 
 def test_places_are_listed(trace, page_of):
-    shown = [float(row[4]) for row in rows_under(parsed(page_of("places")), "most used first")]
-    assert shown and shown == pytest.approx(gpusampler.places(trace("places"))["lat"].tolist(), abs=1e-5)
+    page, found = parsed(page_of("places")), gpusampler.places(trace("places"))
+    rows = rows_under(page, "most used first")
+    assert rows and [row[6] for row in rows] == [f"{x.lat:.5f}, {x.lon:.5f}" for x in found.itertuples()]
+    assert f"mlat={found['lat'][0]:.5f}&mlon={found['lon'][0]:.5f}" in page.table.a["href"]
     assert parsed(page_of("no places")).h1.text == "No place was found"
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%d %H:%M:%S"])
+def test_a_place_has_its_usual_days_and_hours_in_local_time(tmp_path, spelling):
+    """Weekdays from nine to five in Santiago, written with a zone or as the clock showed them."""
+    times = pd.date_range("2024-06-03", "2024-06-10", freq="10min", tz="America/Santiago")
+    at_work = (times.day_of_week < 5) & (times.hour >= 9) & (times.hour < 17)
+    fixes = pd.DataFrame({"time": times.strftime(spelling), "lat": -33.45 + 0.02 * at_work, "lon": -70.66})
+    short = {"draws": 10, "warmup": 20, "chains": 2, "device": "cpu", "threads": 1}
+    page = parsed(gpusampler.report(gpusampler.fit(fixes, tmp_path / "fit.h5", model="places", **short)))
+    home, work = rows_under(page, "most used first")
+    assert work[4:6] == ["Mon–Fri", "09–17 h"] and home[4:6] == ["every day", "17–09 h"]
+    assert page.table.a.text == "-33.45000, -70.66000"
+
+
+def test_a_small_race_claims_no_range_of_fairness(page_of):
+    text = words(parsed(page_of("addp")))
+    assert "groups are small" in text and "runners or more have from" not in text
+
+
+def test_prose_has_no_raw_label(page_of):
+    page = parsed(page_of("addp"))
+    prose = " ".join(each.text for each in page.find_all(["p", "h3", "summary", "option"]))
+    assert "Boston 2026" in prose and not re.search(r"boston|nyc|demo", prose)
 
 
 def test_text_from_files_stays_text(page_of, hostile):
@@ -186,7 +216,7 @@ def test_the_command_writes_the_page_and_spares_the_trace(trace, page_of, tmp_pa
     assert run(["report", fit, "-o", str(tmp_path / "page.html")]) == 0
     assert (tmp_path / "page.html").read_bytes() == page_of("forecast").read_bytes()
     assert run(["report", fit, "-o", fit]) == 2
-    assert "is a trace" in capsys.readouterr().err
+    assert "choose another output" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -204,6 +234,8 @@ def test_numbers_are_worded():
         "12346+",
         "0.01235",
     ]
+    labels = ("nyc-2010", "cherry-blossom", "st-george-10k", "MdS-2020")
+    assert list(map(proper, labels)) == ["NYC 2010", "Cherry Blossom", "St George 10k", "MdS 2020"]
     assert [number(x, 1, signed=True) for x in (-0.04, 1234.56, -2)] == ["0.0", "+1,234.6", "−2.0"]
     assert [duration(x) for x in (0.5, -1.26, 26.4, 200)] == ["30 s", "−1.3 min", "26 min", "3.3 h"]
     assert (duration_span(27, 29), duration_span(0.5, 2)) == ("27 to 29 min", "30 s to 2.0 min")

@@ -99,21 +99,30 @@ class DPClusterModel:
             **MOVE_VARIABLES,
         }
 
+    @property
+    def priors(self) -> dict[str, float]:
+        """Those that can be set, as they are used."""
+        symbols = ("alpha",) if self.groups is None else ("alpha", "gamma")
+        defaults = {f"{symbol}_{part}": 0.5 for symbol in symbols for part in ("shape", "rate")}
+        defaults |= {"beta_shape": Hyperprior.beta_shape, "beta_rate": self.values.shape[1] / 2}
+        return defaults | self.settings.priors
+
     def sampler(self, backend: Backend) -> GaussianSampler:
-        whitening, priors = Whitening.of(self.values, self.resolution), self.settings.priors
+        whitening, priors = Whitening.of(self.values, self.resolution), self.priors
         groups = np.zeros(len(self.values), np.int32) if self.groups is None else self.groups
         count = len(groups)
         highest = max(count, 100)
-        alpha, gamma = (
-            InverseGammaPrior(priors.get(f"{name}_shape", 0.5), priors.get(f"{name}_rate", 0.5), highest)
+        alpha, *gamma = (
+            InverseGammaPrior(priors[f"{name}_shape"], priors[f"{name}_rate"], highest)
             for name in ("alpha", "gamma")
+            if f"{name}_shape" in priors
         )
         return GaussianSampler(
             GaussianLikelihood(
                 self.values, groups, whitening, self._hyperprior(whitening), backend, self.gaps
             ),
             groups,
-            DirichletProcess(alpha) if self.groups is None else HierarchicalDirichletProcess(alpha, gamma),
+            DirichletProcess(alpha) if self.groups is None else HierarchicalDirichletProcess(alpha, *gamma),
             lambda chain: self._describe(chain, whitening),
             start_clusters=self.settings.options.get("start_clusters", self.start_clusters),
             sweeps=self.sweeps,

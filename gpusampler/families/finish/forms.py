@@ -92,7 +92,7 @@ def form_of(settings: Settings) -> Form:
         raise InputError(
             f"{option('sampler', 'gibbs')} cannot fit fair, whose curves have no conjugate draw: use h-addp"
         )
-    known = _prior_names(form)
+    known = prior_names(form)
     for name, value in settings.priors.items():
         if name not in known:
             raise InputError(f"model {settings.model} has no prior {name!r}: choose from {', '.join(known)}")
@@ -102,7 +102,7 @@ def form_of(settings: Settings) -> Form:
     return replace(form, priors=replace(form.priors, **settings.priors))
 
 
-def _prior_names(form: Form) -> list[str]:
+def prior_names(form: Form) -> list[str]:
     applies = {
         ("theta_variance", "nu", "kappa"): form.curves != "none",
         ("delta_variance", "omega_ratio"): form.curves in ("interaction", "stretch"),

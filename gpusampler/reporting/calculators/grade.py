@@ -13,6 +13,7 @@ from gpusampler.analysis.grading import grade_grid
 from gpusampler.backends.cpu.threads import available_threads
 from gpusampler.reporting.calculators.packing import packed
 from gpusampler.reporting.findings.finish import FinishFindings
+from gpusampler.reporting.words import capital, proper
 
 LATEST_YEARS = 6
 _PERCENTILE_STEPS = 600
@@ -55,7 +56,7 @@ def _field(found: FinishFindings, race: str) -> dict[str, Any]:
     ordered = graded[known].ravel()[order]
     steps = np.unique(np.quantile(ordered, np.linspace(0, 1, _PERCENTILE_STEPS), method="nearest"))
     return {
-        "name": race,
+        "name": capital(proper(race)),
         "seconds": grid["seconds"].to_numpy().round(2).tolist(),
         "graded": packed(_TENTHS * graded),
         "below": packed(graded - low),

@@ -21,6 +21,7 @@ from gpusampler.reporting.figures.style import (
 )
 from gpusampler.reporting.findings.base import Source
 from gpusampler.reporting.findings.finish import FinishFindings
+from gpusampler.reporting.words import proper
 
 _LEAST_CLUSTER = 0.005
 
@@ -53,7 +54,7 @@ def course_curves(fit: Source) -> Figure:
         shifts = found.trimmed(found.shifts_in(races), races)
         for sex, axes in zip(sexes, panels, strict=True):
             axes.plot("age", "shift_min", data=shifts[shifts["sex"] == sex], color=colour, linewidth=1.8)
-        keys[label(posterior.course_names[course])] = key(colour)
+        keys[label(proper(posterior.course_names[course]))] = key(colour)
     for sex, axes in zip(sexes, panels, strict=True):
         age_axis(axes, found)
         axes.locator_params("x", nbins=4)

@@ -23,6 +23,7 @@ from gpusampler.reporting.figures.style import (
 )
 from gpusampler.reporting.findings.base import Source
 from gpusampler.reporting.findings.finish import FinishFindings
+from gpusampler.reporting.words import proper
 
 _FEWEST_RUNNERS = 30  # a histogram of fewer is only spikes
 _FINE_RUNNERS = 5000  # fewer get wider bars
@@ -89,7 +90,7 @@ def cluster_weights(fit: Source, *, race: str | None = None) -> Figure:
     rows = table["weight_set"].map({name: row for row, name in enumerate(names)})
     area = _WHOLE_AREA * (1 if len(names) > 6 else 2)
     axes.scatter(table["mean_s"], rows, area * table["weight"], PALETTE[0], alpha=0.7, edgecolors="white")
-    named_rows(axes, [label(name, 22) for name in names])
+    named_rows(axes, [label(proper(name) if by == " by race" else name, 22) for name in names])
     axes.margins(x=0.06)
     time_axis(axes.xaxis, 6)
     whose = f" for {label(found.reference, 30)}" * (by != " by group")

@@ -25,6 +25,7 @@ from gpusampler.reporting.figures.style import (
 )
 from gpusampler.reporting.findings.base import Source
 from gpusampler.reporting.findings.finish import FinishFindings
+from gpusampler.reporting.words import proper
 
 _DASHED = (0, (3, 1.6))
 _FEWEST_RUNNERS = 50
@@ -52,7 +53,7 @@ def standard_times(fit: Source, standard: str | None = None, *, race: str | None
     if standard is not None:
         for _, rows, colour in by_sex(found, found.standard(standard)):
             axes.plot(*_steps(found, rows, "time_s"), color=colour, linewidth=1.3, linestyle=_DASHED)
-        keys[f"{label(standard)} standard"] = key(MUTED, linewidth=1.3, linestyle=_DASHED)
+        keys[f"{label(proper(standard))} standard"] = key(MUTED, linewidth=1.3, linestyle=_DASHED)
     age_axis(axes, found)
     time_axis(axes.yaxis, 7)
     axes.set_ylabel("Qualifying time (h:mm:ss)")
@@ -77,7 +78,7 @@ def standard_shares(
             ages, low = _steps(found, rows, "share_low")
             axes.fill_between(ages, low, _steps(found, rows, "share_high")[1], color=colour, alpha=0.15, lw=0)
             axes.plot(*_steps(found, rows, "share"), color=colour, linewidth=1.8)
-        panel_title(axes, label(name))
+        panel_title(axes, label(proper(name)))
         percent_axis(axes.yaxis, 1, 3)
         axes.set_ylim(0)
     age_axis(panels[-1], found)

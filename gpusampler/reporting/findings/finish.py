@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.analysis.published import published_names
-from gpusampler.analysis.standards import USUAL_TOP, standards
+from gpusampler.analysis.standards import USUAL_BANDS, USUAL_TOP, standards
 from gpusampler.analysis.tables.age_effects import peak_ages, sex_gap, shifts
 from gpusampler.analysis.tables.clusters import cluster_curves, cluster_weights
 from gpusampler.analysis.tables.densities import densities
@@ -20,7 +20,7 @@ from gpusampler.families.finish.predictions.bands import Bands, choose_bands
 from gpusampler.families.finish.predictions.posterior import Posterior, Races
 from gpusampler.families.finish.time_scale import MARATHON_MEDIANS_H
 from gpusampler.reporting.findings.base import Findings
-from gpusampler.reporting.words import PEOPLE, capital, tidied
+from gpusampler.reporting.words import PEOPLE, capital, proper, tidied
 from gpusampler.trace.reading import Fit
 
 _FEW_YEARS = 12
@@ -42,8 +42,8 @@ class FinishFindings(Findings):
         self.reference_sex = posterior.sex_names[posterior.model.reference_sex]
         self.by_race = posterior.model.form.weights == "race"
         pooled = not self.by_race and len(posterior.race_names) > 1
-        named = "this race" if self.races.name == "race" else self.races.name  # the reader's name for none
-        self.field = "the fitted races" if pooled else named  # what a percentile is relative to
+        self.name = proper(self.races.name)
+        self.field = "the fitted races" if pooled else self.name  # what a percentile is relative to
         sizes = np.bincount(self.runners.sex, minlength=len(posterior.sex_names))
         order = np.arange(len(sizes)) if self.sex_axis == "sex" else np.argsort(-sizes, kind="stable")
         self.sexes = [posterior.sex_names[sex] for sex in order if sizes[sex]]
@@ -61,6 +61,15 @@ class FinishFindings(Findings):
     def heading(self, sex: str) -> str:
         """Such as "Women". A group's label stays as it was written."""
         return sex if self.sex_axis == "group" else capital(self.people(sex))
+
+    def group_name(self, row: pd.Series) -> str:
+        """Such as "women 40-49", from a row with a sex and a band."""
+        band = row["band"]
+        if self.age_axis == "covariate":
+            band = f"with {self.age_column} {self.tidy(band)}"
+        if self.sex_axis == "group":
+            return f"{self.sex_column} {row['sex']}, {band}".strip(", ")
+        return f"{self.people(row['sex'])} {band}".strip()
 
     @cached_property
     def bands(self) -> Bands:
@@ -151,19 +160,29 @@ class FinishFindings(Findings):
 
     def equal_standard(self, top: float, like: str | None = None) -> pd.DataFrame:
         """Times that admit `top` of every group, in the bands of the standard `like`."""
+        return self._standard(top=top, bands=self.standard_bands(like))
+
+    def standard_bands(self, like: str | None) -> tuple[str, ...] | None:
+        """Those of the standard `like`. None leaves them to `standards`, whose own are for adults."""
         if like is not None:
-            return self._standard(top=top, bands=tuple(self.standard(like)["band"].unique()))
-        return self._standard(top=top, bands=tuple(self.bands.names) if self.age_axis == "age" else None)
+            return tuple(self.standard(like)["band"].unique())
+        suits = not self.banded and np.median(self.runners.middle) >= USUAL_BANDS[0]
+        return None if suits or self.age_axis != "age" else tuple(self.bands.names)
 
     def _standard(self, **options: Any) -> pd.DataFrame:
-        """Without the bands that lie beyond the field's ages."""
         if (key := tuple(options.items())) not in self._standards:
-            table = self._plain(standards(self.posterior, race=self.races.name, **options))
-            if self.age_axis:
-                youngest, oldest = self._reach(table, self.races)
-                table = table[(table["age_low"] <= oldest) & ~(table["age_high"] < youngest)]
-            self._standards[key] = table[table["sex"].isin(self.sexes)]
+            self._standards[key] = self.within_field(
+                standards(self.posterior, race=self.races.name, **options)
+            )
         return self._standards[key]
+
+    def within_field(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table by sex and band, without the bands that lie beyond the field's ages."""
+        table = self._plain(table)
+        if self.age_axis:
+            youngest, oldest = self._reach(table, self.races)
+            table = table[(table["age_low"] <= oldest) & ~(table["age_high"] < youngest)]
+        return table[table["sex"].isin(self.sexes)]
 
     def _plain(self, table: pd.DataFrame) -> pd.DataFrame:
         names = {"group": "sex"} | {

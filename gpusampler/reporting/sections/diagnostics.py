@@ -11,7 +11,7 @@ from gpusampler.mcmc.convergence import MAX_DISAGREEMENT, MAX_R_HAT, MIN_ESS
 from gpusampler.reporting import figures
 from gpusampler.reporting.content import Cell, Chart, Row, Section, Table
 from gpusampler.reporting.findings.chains import ChainFindings
-from gpusampler.reporting.words import capital, counted, number
+from gpusampler.reporting.words import capital, counted, number, proper
 from gpusampler.trace.reading import account_of, inputs_of, settings_of
 
 _VERDICTS = {
@@ -82,30 +82,28 @@ def data_section(found: ChainFindings) -> Section:
     if held_out := np.count_nonzero(inputs["held_out"]):
         rows.append(["Held out of the fit", f"{held_out:,}"])
     settings = asdict(settings_of(found.fit))
-    chosen = [
-        [f"{kind[:-1]} {name}", f"{x}"]
-        for kind in ("priors", "options")
-        for name, x in settings.pop(kind).items()
-    ]
+    del settings["priors"]  # they have a table of their own
+    chosen = [[f"option {name}", f"{value}"] for name, value in settings.pop("options").items()]
     settings |= {name: facts[name] for name in ("warmup", "draws", "status", "device")}
     settings["time"] = format_time(facts["seconds"])
     named = [[name.replace("_", " "), f"{value}"] for name, value in settings.items()] + chosen
     blocks = [
-        Table("Rows", [], rows),
+        Table("Rows", ["Rows", "Count"], rows),
         Table(
             "Settings",
-            [],
+            ["Setting", "Value"],
             [[capital(name), value] for name, value in named],
-            "Priors and options that are not listed have their defaults.",
+            "Options that are not listed have their defaults.",
         ),
     ]
     if len(names := inputs.get("race_names", ())) > 1:
         sizes = [
-            [str(name), f"{size:,}"] for name, size in zip(names, np.bincount(inputs["race"]), strict=True)
+            [proper(str(name)), f"{size:,}"]
+            for name, size in zip(names, np.bincount(inputs["race"]), strict=True)
         ]
         blocks.append(Table(f"The {counted(len(names), 'race')}", ["Race", "Runners"], sizes, folded=True))
     if notes := [[_without_folders(note)] for note in account["notes"]]:
-        blocks.append(Table("How the files were read", [], notes, folded=True))
+        blocks.append(Table("How the files were read", [], notes, folded=True, worded=(0,)))
     return Section("Data and settings", "Data and settings", [], blocks)
 
 

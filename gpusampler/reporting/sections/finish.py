@@ -1,5 +1,7 @@
 """The story of a finishing-time fit: what age and sex cost, and the shape of the field."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -7,8 +9,9 @@ from gpusampler.reporting import figures
 from gpusampler.reporting.content import Cell, Chart, Row, Section, Story, Table
 from gpusampler.reporting.figures.style import PALETTE
 from gpusampler.reporting.findings.finish import FinishFindings
-from gpusampler.reporting.sections.grading import calculator_section, fairness_section, standards_section
+from gpusampler.reporting.sections.grading import calculator_section, fairness_section
 from gpusampler.reporting.sections.headline import answers, axis_names, headline
+from gpusampler.reporting.sections.standards import published_section, standards_section
 from gpusampler.reporting.words import capital, counted, number
 
 _TABLE_ROWS = 14
@@ -17,14 +20,16 @@ _TABLE_ROWS = 14
 def story(found: FinishFindings) -> Story:
     count = len(found.races.indices)
     size = counted(len(found.runners.sex), "finisher") + f" in {count} races" * (count > 1)
-    parts = [curves_section, calculator_section, standards_section, fairness_section, field_section]
+    parts: list[Callable[[FinishFindings], Section | None]]
+    parts = [curves_section, calculator_section, standards_section, published_section]
+    parts += [fairness_section, field_section]
     facts, sentences = zip(*answers(found), strict=True)
     return Story(
-        subject=f"{found.races.name} · {size}",
+        subject=f"{capital(found.name)} · {size}",
         headline=headline(found),
         lead=" ".join(filter(None, sentences)),
         facts=facts,
-        sections=[part(found) for part in parts],
+        sections=[section for part in parts if (section := part(found))],
     )
 
 
@@ -74,9 +79,8 @@ def _shift_tables(found: FinishFindings) -> list[Table]:
     digits, title = 1 if found.typical_s > 3600 else 2, f"Minutes behind {found.reference}"
     cells = pd.Series(
         [
-            Cell(
-                number(row.shift_min, digits, True),
-                f"{number(row.low, digits)} to {number(row.high, digits)}",
+            Cell.with_interval(
+                number(row.shift_min, digits, True), number(row.low, digits), number(row.high, digits)
             )
             for row in found.shifts.itertuples()
         ],
@@ -97,7 +101,7 @@ def _shift_tables(found: FinishFindings) -> list[Table]:
     some = np.unique(found.trimmed(found.shifts)["age"])
     step = -(-len(some) // _TABLE_ROWS)
     some = some[some % 5 == 0] if found.age_axis == "age" and step > 2 else some[::step]
-    every = Table(f"The same for every {found.age_column}", header, rows_at(ages), folded=True)
+    every = Table(f"{title}, for every {found.age_column}", header, rows_at(ages), folded=True)
     return [Table(title, header, rows_at(some), caption), every]
 
 
@@ -107,7 +111,7 @@ def _caveats(found: FinishFindings) -> list[str]:
         shared = "" if posterior.model.courses > 1 else " In this model they all share the same curves."
         notes.append(
             f"The fit has {counted(len(posterior.race_names), 'race')} on {len(posterior.course_names)} "
-            f"courses.{shared} This page is about {found.races.name}: "
+            f"courses.{shared} This page is about {found.name}: "
             "`gpusampler report --race` chooses another."
         )
     if found.banded:

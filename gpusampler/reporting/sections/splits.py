@@ -6,12 +6,12 @@ from gpusampler.data.output import format_time
 from gpusampler.reporting import figures
 from gpusampler.reporting.content import Cell, Chart, Fact, Row, Section, Story, Table
 from gpusampler.reporting.findings.splits import SplitFindings
-from gpusampler.reporting.words import capital, counted, duration, listed, number
+from gpusampler.reporting.words import capital, counted, duration, listed, number, proper, short_time
 
 
 def story(found: SplitFindings) -> Story:
     races = f" in {found.race_count} races" * (found.race_count > 1)
-    subject = f"{found.course} · {counted(len(found.times), 'finisher')}{races}"
+    subject = f"{capital(proper(found.course))} · {counted(len(found.times), 'finisher')}{races}"
     facts = [Fact("Median finish", format_time(found.typical_s), "of the whole field")]
     row = found.reckoner.iloc[abs(found.reckoner["predicted_s"] - found.typical_s).argmin()]
     split, mat = format_time(row["split_s"]), _mat(found)
@@ -58,12 +58,16 @@ def pattern_section(found: SplitFindings) -> Section:
         "how much slower the second half is than the first."
     ]
     paces = found.patterns.pivot_table("pace_s_per_km", "segment", "pattern", sort=False)
-    pace_rows = [[segment, *map(format_time, row)] for segment, row in paces.iterrows()]
+    pace_rows: list[Row] = [
+        [segment, *(Cell(short_time(pace), values={"": format_time(pace)}) for pace in row)]
+        for segment, row in paces.iterrows()
+    ]
     share_rows = [
         [
-            Cell(found.group_name(*group), counted(rows["runners"].iloc[0], "runner")),
+            found.group_name(*group),
+            f"{rows['runners'].iloc[0]:,}",
             *(
-                Cell(f"{row.share:.0%}", f"{100 * row.low:.0f} to {row.high:.0%}")
+                Cell.with_interval(f"{row.share:.0%}", f"{row.low:.0%}", f"{row.high:.0%}")
                 for row in rows.itertuples()
             ),
         ]
@@ -76,11 +80,13 @@ def pattern_section(found: SplitFindings) -> Section:
             "Each cluster of the model counts towards the nearest main pattern.",
         ),
         Table(f"Time per km, for a finish in {median}", ["Segment", *names.values()], pace_rows),
-        Table("The shares, with 90% intervals", ["Group", *names.values()], share_rows, folded=True),
+        Table(
+            "The shares, with 90% intervals", ["Group", "Runners", *names.values()], share_rows, folded=True
+        ),
     ]
     notes = [
-        f"The fit has the courses {listed(found.courses)}. This page is about {found.course}: "
-        "`gpusampler report --race` chooses another."
+        f"The fit has the courses {listed(map(proper, found.courses))}. This page is about "
+        f"{proper(found.course)}: `gpusampler report --race` chooses another."
     ]
     return Section("Patterns", "How the race is paced", text, blocks, notes * (len(found.courses) > 1))
 
@@ -89,21 +95,22 @@ def course_section(found: SplitFindings) -> Section:
     hard = found.profile["segment"][found.profile["hard"]]
     verdict = f"The hard ones here: {listed(hard)}." if len(hard) else "None is here."
     text = [
-        "Runners tire on any course, so a segment is hard only if it is surely slower than that trend. "
-        + verdict
+        "Runners tire on any course, so segments are judged by the runners who pace most evenly. A segment "
+        f"is hard if they surely lose time there, beyond their own steady slowing. {verdict}"
     ]
     rows: list[Row] = [
-        [Cell(row.segment, flagged=row.hard), f"{row.relative_speed:.1%}", number(row.extra_s, signed=True)]
+        [
+            Cell(row.segment, flagged=row.hard),
+            number(row.extra_s, signed=True),
+            number(row.extra_s / (row.to_km - row.from_km), 1, signed=True),
+            "hard" if row.hard else "",
+        ]
         for row in found.profile.itertuples()
     ]
+    finish = f"For an evenly paced finish in {format_time(found.typical_s)}."
     blocks: list[Chart | Table] = [
-        Chart(figures.course_profile(found), f"For a finish in {format_time(found.typical_s)}."),
-        Table(
-            "By segment",
-            ["Segment", "Speed", "Seconds lost"],
-            rows,
-            "Speed is against the runner's own average.",
-        ),
+        Chart(figures.course_profile(found), finish),
+        Table("Time lost by segment", ["Segment", "Seconds", "Seconds a km", "Verdict"], rows, finish),
     ]
     return Section("Course", "Where the course is hard", text, blocks)
 
@@ -114,7 +121,7 @@ def forecast_section(found: SplitFindings) -> Section:
         "also takes age, sex and every split so far, which narrows the range."
     ]
     rows = [
-        [format_time(row.split_s), row.predicted_time, f"{row.low_time} to {row.high_time}"]
+        [format_time(row.split_s), row.predicted_time, Cell.span(row.low_time, row.high_time)]
         for row in found.reckoner.itertuples()
     ]
     caption = (

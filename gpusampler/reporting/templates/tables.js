@@ -19,6 +19,14 @@ function fillTable(table, { header, rows }) {
   };
   if (header) table.createTHead().replaceChildren(rowOf(header, () => "col"));
   table.tBodies[0].replaceChildren(...rows.map((cells) => rowOf(cells, (at) => (at ? "" : "row"))));
+  // As `Table.least_letters`, from which the style sheet sizes the type.
+  const widths = [];
+  for (const row of table.rows) {
+    for (const [at, cell] of [...row.cells].entries()) {
+      widths[at] = Math.max(widths[at] ?? 0, ...cell.textContent.split(" ").map((word) => word.length));
+    }
+  }
+  table.style.setProperty("--letters", widths.reduce((sum, width) => sum + width + 2, 1));
 }
 
 /** A cell's values, by what each adds to its column's name. */
