@@ -8,9 +8,10 @@ from pathlib import Path
 import h5py
 import pandas as pd
 import pytest
+import typer
 from runs import command, progress_of
 
-from gpusampler.cli.app import run
+from gpusampler.cli.app import app, run
 from gpusampler.data.output import check_output
 from gpusampler.data.simulate import simulate_results
 
@@ -47,6 +48,13 @@ def test_a_command_replaces_its_own_output_and_no_results(line, files, capsys):
     assert run([*line.split(), "-o", "out"]) == 0
     assert Path("out").stat().st_size
     check_output("out")
+
+
+def test_every_command_with_an_output_is_listed():
+    run(["--help"])  # which registers them
+    commands = typer.main.get_command(app).commands
+    writers = {name for name, each in commands.items() if any("-o" in option.opts for option in each.params)}
+    assert writers - {line.split()[0] for line in LINES} == {"batch", "demo", "fit"}  # tested with their runs
 
 
 def test_graded_results_that_were_fitted_are_kept(files, capsys):
