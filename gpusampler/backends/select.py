@@ -13,7 +13,7 @@ class CpuBackend:
     """NumPy and Numba, which need no state."""
 
     name: str = "cpu"
-    most_processes: int = 16
+    most_processes: int = 16  # each holds its own copy of the libraries and the data
 
 
 def select_backend(device: str = "auto") -> tuple[Backend, str]:

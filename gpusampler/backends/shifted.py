@@ -25,8 +25,11 @@ GRID_NODES = np.arange(-2, 4)  # a value is spread over these neighbours of the 
 # INTERPOLATION[node] @ (1, t, ..., t⁵) is the node's Lagrange weight, t being the fraction past that point.
 INTERPOLATION = np.linalg.inv(np.vander(GRID_NODES, increasing=True)).T
 
-LIKELIHOOD_BITS = 28  # clusters this many bits below a runner's likeliest may be left out of the likelihood
-SWEEP_MARGIN_BITS = 18  # and out of the sweep, where they lie this many bits below one in all runners
+# Clusters this many bits below a runner's likeliest may be left out of the likelihood: float32 holds 24.
+LIKELIHOOD_BITS = 28
+# And out of the sweep, where they lie this many bits below one in all runners: such a cluster would have
+# gained one runner in 260,000 sweeps.
+SWEEP_MARGIN_BITS = 18
 
 
 @dataclass(frozen=True)
@@ -106,9 +109,8 @@ class Dynamics(NamedTuple):
     alpha_power: np.ndarray  # (chains,)
     grid_origin: np.ndarray  # (chains,): point i lies at origin + i · spacing
     grid_spacing: float
-    grid_points: (
-        int  # a multiple of GRID_BLOCK and at least GRID_WINDOW; all warped values lie 3 points inside
-    )
+    # A multiple of GRID_BLOCK, and at least GRID_WINDOW. All warped values lie 3 points inside.
+    grid_points: int
 
 
 class ShiftedKernels(Protocol):

@@ -6,13 +6,14 @@ import numpy as np
 
 from gpusampler.backends import shifted
 from gpusampler.backends.cpu import shifted_runners as runners
-from gpusampler.backends.cpu.shifted_trajectory import trajectory
+from gpusampler.backends.cpu.shifted_runners import ChainParameters, Runners
+from gpusampler.backends.cpu.shifted_trajectory import ChainDynamics, Grid, trajectory
 from gpusampler.backends.cpu.simd import LANES
 from gpusampler.backends.cpu.threads import run_split
 from gpusampler.backends.shifted import Dynamics, Field, LogLikelihood, Phase, ShiftedMixture, Tallies
 from gpusampler.core.protocols import Iteration
 
-CHUNK = 2048  # runners whose sums stay in float32
+CHUNK = 2048  # runners whose sums stay in float32: 128 terms a lane lose little
 SHARE = 16_384  # the least work worth handing to a thread, in runners
 
 
@@ -42,7 +43,7 @@ class CpuShifted:
         parameters, scale = self._parameters(warp, mixture)
         for chain in range(chains):
             key = np.array([iteration.seed, iteration.number, iteration.chains[chain]], np.uint64)
-            self._run(runners.sweep, (*parameters[chain], bits, key), out, squares)
+            self._run(runners.sweep, (parameters[chain], bits, key), out, squares)
             runners.add_rows(out.reshape(len(out), -1), self.weights, by_group[chain])
             runners.add_rows(out.reshape(len(out), -1), self.tallies, by_tally[chain])
             square_sums[chain] = squares.sum()
@@ -54,7 +55,7 @@ class CpuShifted:
         sums = np.zeros((*warp.shape[:2], out.shape[1]))
         parameters, scale = self._parameters(warp, mixture)
         for chain, own in enumerate(parameters):
-            self._run(runners.likelihood, own, out)
+            self._run(runners.likelihood, (own,), out)
             runners.add_rows(out, self.warps, sums[chain])
         constant = self.runners * np.log(scale / np.sqrt(np.pi * runners.LOG2_E))
         return LogLikelihood(sums[..., 0].sum(axis=1) / runners.LOG2_E + constant, sums[..., 1:])
@@ -68,20 +69,31 @@ class CpuShifted:
         size, shape, location = (_padded(each, _whole_vectors(slots), 0) for each in ends[:3])
         log_sigma = ends[3].astype(float)
         basis = (field.mean_basis / spacing).astype(np.float32)
-        sigma_prior = np.array([dynamics.sigma_shape, dynamics.sigma_rate], float)
         alpha_prior = np.column_stack([dynamics.alpha_rest, dynamics.alpha_rate, dynamics.alpha_power])
 
         def integrate(first: int, stop: int) -> None:
             for chain in range(first, stop):
                 origin = dynamics.grid_origin[chain]
-                trajectory(
-                    self.spread(warp[chain], origin, spacing, dynamics.grid_points),
-                    field.row_weights, self.means_start, basis, (field.mean_centre - origin) / spacing,
-                    spacing, size[chain], shape[chain], location[chain], log_sigma[chain],
-                    dynamics.information.astype(np.float32), int(dynamics.atoms[chain]), self.runners,
-                    sigma_prior, alpha_prior[chain], dynamics.hierarchical, dynamics.floor,
-                    float(dynamics.step_size[chain]), dynamics.steps,
-                )  # fmt: skip
+                grid = Grid(
+                    data=self.spread(warp[chain], origin, spacing, dynamics.grid_points),
+                    row_weights=field.row_weights,
+                    means_start=self.means_start,
+                    basis=basis,
+                    centre=float((field.mean_centre - origin) / spacing),
+                    spacing=spacing,
+                    runners=self.runners,
+                )
+                own = ChainDynamics(
+                    hierarchical=dynamics.hierarchical,
+                    steps=dynamics.steps,
+                    step_size=float(dynamics.step_size[chain]),
+                    atoms=int(dynamics.atoms[chain]),
+                    floor=dynamics.floor,
+                    information=dynamics.information.astype(np.float32),
+                    sigma_prior=(float(dynamics.sigma_shape), float(dynamics.sigma_rate)),
+                    alpha_prior=tuple(alpha_prior[chain].tolist()),
+                )
+                trajectory(grid, Phase(size[chain], shape[chain], location[chain], log_sigma[chain]), own)
 
         run_split(integrate, len(warp))
         parts = size[..., :slots], shape[..., :slots], location[..., :slots], log_sigma.astype(np.float32)
@@ -90,24 +102,31 @@ class CpuShifted:
     def spread(self, warp: np.ndarray, origin: float, spacing: float, points: int) -> np.ndarray:
         """One chain's warped values as weights on (rows, points)."""
         moments = np.zeros((len(self.field.row_means), points, len(shifted.GRID_NODES)), np.float32)
-        runners.spread(
-            *self.data, self.chunks, self.rows, self.knots, warp.astype(np.float32), origin, spacing, moments
-        )
+        runners.spread(self._of(slice(None)), self.rows, warp.astype(np.float32), origin, spacing, moments)
         return runners.moments_to_nodes(moments)
 
-    def _parameters(self, warp: np.ndarray, mixture: ShiftedMixture) -> tuple[list[tuple], np.ndarray]:
-        """Each chain's kernel arguments, in units where log2 density = log weight - distance²."""
+    def _parameters(
+        self, warp: np.ndarray, mixture: ShiftedMixture
+    ) -> tuple[list[ChainParameters], np.ndarray]:
+        """Each chain's, and the scales. -1e30 stands for a zero weight, as -inf less -inf would be NaN."""
         padded = _whole_vectors(mixture.means.shape[-1])
         scale = (np.sqrt(runners.LOG2_E / 2) / mixture.sigma).astype(np.float32).astype(float)
         log_weights = _padded(np.maximum(mixture.log_weights * runners.LOG2_E, -1e30), padded, -np.inf)
         means, warp = _padded(mixture.means * scale[:, None, None], padded, 0), warp.astype(np.float32)
-        chains = range(len(warp))
-        return [(warp[c], log_weights[c].ravel(), means[c].ravel(), padded, scale[c]) for c in chains], scale
+        return [
+            ChainParameters(
+                warp[chain], log_weights[chain].ravel(), means[chain].ravel(), padded, scale[chain]
+            )
+            for chain in range(len(warp))
+        ], scale
 
-    def _run(self, kernel: Callable[..., None], parameters: tuple, *outputs: np.ndarray) -> None:
+    def _of(self, chunks: slice) -> Runners:
+        return Runners(*self.data, self.chunks[chunks], self.knots)
+
+    def _run(self, kernel: Callable[..., None], given: tuple, *outputs: np.ndarray) -> None:
         def work(first: int, stop: int) -> None:
             own = slice(self.shares[first], self.shares[stop])
-            kernel(*self.data, self.chunks[own], self.knots, *parameters, *(out[own] for out in outputs))
+            kernel(self._of(own), *given, *(out[own] for out in outputs))
 
         run_split(work, len(self.shares) - 1)
 

@@ -1,11 +1,11 @@
 """CPU kernels that pass over the runners of the shifted Gaussian likelihood.
 
-Each call handles one chain and a range of chunks. A chunk is a run of one cell, given as the row
-(first runner, stop, warp, set of weights, set of means), and has outputs of its own. Values are sorted, so a
-tile of neighbours lies near few clusters and skips the rest.
+Each call handles one chain and some chunks. A chunk is a run of one cell, and has outputs of its own. Values
+are sorted, so a tile of neighbours lies near few clusters and skips the rest.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,9 +32,28 @@ from gpusampler.backends.cpu.simd import (
 )
 from gpusampler.backends.shifted import GRID_NODES, INTERPOLATION, LIKELIHOOD_BITS, WARP_TERMS
 
-TILE = 128
-SHARED_PEAK_BITS = 40  # a tile whose densities span less than this shares one reference exponent
+TILE = 128  # runners: enough to repay the search for near clusters, and few enough to lie close together
+# A tile whose densities span less than this shares one reference exponent. With the bits that the likelihood
+# or the sweep keeps below a runner's likeliest cluster, that stays above the clamp of `exp2`.
+SHARED_PEAK_BITS = 40
 LOG2_E = math.log2(math.e)
+
+
+class Runners(NamedTuple):
+    values: np.ndarray  # padded by a vector
+    weights: np.ndarray  # padded likewise, or empty where each value is one runner
+    chunks: np.ndarray  # rows of (first runner, stop, warp, set of weights, set of means)
+    knots: np.ndarray
+
+
+class ChainParameters(NamedTuple):
+    """In units where log2 density = log weight - distance²."""
+
+    warp: np.ndarray
+    log_weights: np.ndarray  # (sets of weights × slots,)
+    means: np.ndarray  # (sets of means × slots,)
+    slots: int  # whole vectors
+    scale: float  # from warped values to those units
 
 
 @inlined
@@ -107,22 +126,13 @@ def _tile_ends(values: np.ndarray, start: int, stop: int) -> Vec:
 
 
 @kernel
-def likelihood(
-    values: np.ndarray,
-    weights: np.ndarray,
-    chunks: np.ndarray,
-    knots: np.ndarray,
-    warp: np.ndarray,
-    log_weights: np.ndarray,
-    means: np.ndarray,
-    slots: int,
-    scale: float,
-    out: np.ndarray,
-) -> None:
+def likelihood(runners: Runners, parameters: ChainParameters, out: np.ndarray) -> None:
     """out[chunk] = (Σ log2 of the unnormalised density, gradient of the natural log by warp coefficient).
 
     The gradient is skipped where `out` has no room for it.
     """
+    values, weights, chunks, knots = runners
+    warp, log_weights, means, slots, scale = parameters
     gradient = out.shape[1] > 1
     near, near_slots = np.empty((3, slots), np.float32), np.empty(slots, np.int64)
     by_bend = aligned_zeros(len(knots), LANES)
@@ -171,21 +181,16 @@ def likelihood(
 
 @kernel
 def sweep(
-    values: np.ndarray,
-    weights: np.ndarray,
-    chunks: np.ndarray,
-    knots: np.ndarray,
-    warp: np.ndarray,
-    log_weights: np.ndarray,
-    means: np.ndarray,
-    slots: int,
-    scale: float,
+    runners: Runners,
+    parameters: ChainParameters,
     bits: float,
     key: np.ndarray,
     out: np.ndarray,
     squares: np.ndarray,
 ) -> None:
     """out[chunk, (size, Σ scaled residual), slot], and Σ scaled residual²; key = (seed, iteration, chain)."""
+    values, weights, chunks, knots = runners
+    warp, log_weights, means, slots, scale = parameters
     near, near_slots = np.empty((3, slots), np.float32), np.empty(slots, np.int64)
     cumulative, sums = aligned_zeros(slots, TILE), aligned_zeros(2 * slots, LANES)
     targets, offsets = aligned_zeros(1, TILE), aligned_zeros(1, TILE)
@@ -236,17 +241,10 @@ def sweep(
 
 @kernel
 def spread(
-    values: np.ndarray,
-    weights: np.ndarray,
-    chunks: np.ndarray,
-    rows: np.ndarray,
-    knots: np.ndarray,
-    warp: np.ndarray,
-    origin: float,
-    spacing: float,
-    moments: np.ndarray,
+    runners: Runners, rows: np.ndarray, warp: np.ndarray, origin: float, spacing: float, moments: np.ndarray
 ) -> None:
     """Add to moments[row, point] the weighted sums of t⁰..t⁵, t being the fraction past that grid point."""
+    values, weights, chunks, knots = runners
     places = np.empty(TILE + LANES, np.float32)
     last_point = moments.shape[1] - 1
     for chunk in range(len(chunks)):

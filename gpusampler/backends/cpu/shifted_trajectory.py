@@ -4,6 +4,7 @@ Slots are padded to whole vectors; the padding is integrated too, but nothing re
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,12 +26,54 @@ from gpusampler.backends.cpu.simd import (
     total,
     where_less,
 )
-from gpusampler.backends.shifted import GRID_WINDOW
+from gpusampler.backends.shifted import GRID_WINDOW, Phase
 
 LOG2_E, LN_2 = math.log2(math.e), math.log(2)
 SMALLEST_SIZE = np.float32(1e-9)  # a smaller cluster exerts no force; with the two below, rules out denormals
 LOWEST_BELL = -80.0
 LOWEST_DENSITY = 1e-20
+
+
+class Grid(NamedTuple):
+    """One chain's warped data. Rows means_start[m] to means_start[m + 1] share their means."""
+
+    data: np.ndarray  # (rows, points)
+    row_weights: np.ndarray
+    means_start: np.ndarray
+    basis: np.ndarray  # those means are centre + basis[m] @ location, in grid points
+    centre: float
+    spacing: float
+    runners: int
+
+
+class ChainDynamics(NamedTuple):
+    """One chain's part of `Dynamics`."""
+
+    hierarchical: bool
+    steps: int
+    step_size: float
+    atoms: int
+    floor: float
+    information: np.ndarray
+    sigma_prior: tuple[float, float]  # shape and rate
+    alpha_prior: tuple[float, float, float]  # rest, rate and power
+
+
+class _Clusters(NamedTuple):
+    """The clusters of rows that share their means, and the log-likelihood's derivatives."""
+
+    atoms: int
+    sizes: np.ndarray  # (sets of weights, slots)
+    places: np.ndarray  # (slots,): the means, in grid points
+    by_size: np.ndarray
+    by_mean: np.ndarray  # by mean/σ
+
+
+class _Scratch(NamedTuple):
+    windows: np.ndarray  # (slots,): the first grid point that a cluster reaches
+    offsets: np.ndarray  # (slots,): that point's distance from the mean, in σ
+    bells: np.ndarray  # (slots, GRID_WINDOW): the Gaussian at each point of the window
+    ratios: np.ndarray  # (rows, points): data over density
 
 
 @inlined
@@ -82,26 +125,15 @@ def _bell(bells: np.ndarray, at: int, distance: Vec) -> None:
 
 
 @kernel
-def _grid_forces(
-    data: np.ndarray,
-    row_weights: np.ndarray,
-    first_row: int,
-    stop_row: int,
-    sizes: np.ndarray,
-    places: np.ndarray,
-    atoms: int,
-    per_point: float,
-    windows: np.ndarray,
-    offsets: np.ndarray,
-    bells: np.ndarray,
-    ratios: np.ndarray,
-    by_size: np.ndarray,
-    by_mean: np.ndarray,
-) -> float:
-    """Derivatives of the log-likelihood of rows that share their means; `places` are these in grid points.
+def _grid_forces(grid: Grid, means: int, clusters: _Clusters, per_point: float, scratch: _Scratch) -> float:
+    """Derivatives of the log-likelihood of the rows that have this set of `means`.
 
     Adds those by size, and sets those by mean/σ. Gives the expected sum of squared standard residuals.
     """
+    data, row_weights = grid.data, grid.row_weights
+    first_row, stop_row = grid.means_start[means], grid.means_start[means + 1]
+    atoms, sizes, places, by_size, by_mean = clusters
+    windows, offsets, bells, ratios = scratch
     points, stride = data.shape[1], lane_numbers() * per_point
     leap = LANES * per_point
     for slot in range(0, atoms, LANES):
@@ -151,14 +183,12 @@ def _kick_shapes(
     shape: np.ndarray,
     momentum: np.ndarray,
     log_sizes: np.ndarray,
-    atoms: int,
     groups: int,
-    alpha_prior: np.ndarray,
-    floor: float,
-    time: float,
+    dynamics: ChainDynamics,
     shapes: np.ndarray,
 ) -> None:
-    """Kick v, given Σ_r log g and alpha_prior = (rest, rate, power), and leave a in `shapes`."""
+    """Kick v, given Σ_r log g, and leave a in `shapes`."""
+    atoms, alpha_prior, floor, time = dynamics.atoms, dynamics.alpha_prior, dynamics.floor, dynamics.step_size
     alpha = splat(0)
     for slot in range(0, len(shape), LANES):
         store(shapes, slot, _unfold(load(shape, slot), floor)[0])
@@ -173,32 +203,11 @@ def _kick_shapes(
 
 
 @kernel
-def trajectory(
-    data: np.ndarray,
-    row_weights: np.ndarray,
-    means_start: np.ndarray,
-    basis: np.ndarray,
-    centre: float,
-    spacing: float,
-    size: np.ndarray,
-    shape: np.ndarray,
-    location: np.ndarray,
-    log_sigma: np.ndarray,
-    information: np.ndarray,
-    atoms: int,
-    field_size: int,
-    sigma_prior: np.ndarray,
-    alpha_prior: np.ndarray,
-    hierarchical: bool,
-    floor: float,
-    step_size: float,
-    steps: int,
-) -> None:
-    """Advance size, shape, location and log_sigma in place; each stacks (position, momentum).
-
-    Rows means_start[m] to means_start[m + 1] share their means, which are centre + basis[m] @ location
-    in grid points.
-    """
+def trajectory(grid: Grid, phase: Phase, dynamics: ChainDynamics) -> None:
+    """Advance `phase` in place. Each of its parts stacks (position, momentum)."""
+    data, _, _, basis, centre, spacing, field_size = grid
+    size, shape, location, log_sigma = phase
+    hierarchical, steps, step_size, atoms, floor, information, sigma_prior, _ = dynamics
     u, u_momentum, v, v_momentum = size[0], size[1], shape[0], shape[1]
     where, where_momentum = location[0], location[1]
     groups, slots = u.shape
@@ -206,7 +215,8 @@ def trajectory(
     runners, log_sizes, shapes = np.zeros_like(v), np.zeros_like(v), np.zeros_like(v)
     by_runners, places, by_mean = np.zeros_like(v), np.zeros_like(v), np.zeros_like(v)
     windows, bells = np.empty(slots, np.int32), aligned_zeros(slots, GRID_WINDOW)
-    offsets, ratios = np.zeros_like(v), aligned_zeros(len(data), data.shape[1])
+    scratch = _Scratch(windows, np.zeros_like(v), bells, aligned_zeros(len(data), data.shape[1]))
+    clusters = _Clusters(atoms, sizes, places, by_size, by_mean)
     for step in range(steps + 1):
         time = step_size / 2 if step in (0, steps) else step_size
         _drift(u, u_momentum, time)
@@ -237,10 +247,7 @@ def trajectory(
                 for dimension in range(basis.shape[1]):
                     place += basis[means, dimension] * load(where, dimension * slots + slot)
                 store(places, slot, place)
-            squares += _grid_forces(
-                data, row_weights, means_start[means], means_start[means + 1], sizes, places, atoms,
-                per_point, windows, offsets, bells, ratios, by_size, by_mean,
-            )  # fmt: skip
+            squares += _grid_forces(grid, means, clusters, per_point, scratch)
             for slot in range(0, slots, LANES):
                 impulse = load(by_mean, slot) * (step_size * per_point)
                 for dimension in range(basis.shape[1]):
@@ -250,7 +257,7 @@ def trajectory(
         by_prior = 2 * sigma_prior[1] * (per_point / spacing) ** 2 - 2 * sigma_prior[0]
         log_sigma[1] += step_size * (squares - field_size + by_prior)
         if hierarchical:
-            _kick_shapes(v, v_momentum, log_sizes, atoms, groups, alpha_prior, floor, step_size, shapes)
+            _kick_shapes(v, v_momentum, log_sizes, groups, dynamics, shapes)
 
         _glide(where, where_momentum, information, runners, step_size / 2, by_runners)
         for slot in range(0, slots, LANES):

@@ -9,8 +9,8 @@ from gpusampler.backends.cuda.sum_rows import members_by_target
 from gpusampler.backends.cuda.workspace import FLOAT_BYTES, QUAD, WARP, round_up, workspace_floats
 from gpusampler.backends.shifted import GRID_WINDOW, Dynamics, Field, Phase
 
-SPREAD_THREADS = 256
-MOST_THREADS = 1024
+SPREAD_THREADS = 256  # a thread a value, in blocks small enough that several share a multiprocessor
+MOST_THREADS = 1024  # CUDA's limit for a block
 SEGMENT = 16  # grid points, as in shifted_forces.cuh
 STATIC_SHARED_BYTES = 256 + 1024  # the kernel's own, and what the driver reserves in each block
 
@@ -34,6 +34,7 @@ class Trajectories:
         self._backend, self._field, self._knots = backend, field, knots
         self._rows, self._groups = len(field.row_weights), int(field.row_weights.max()) + 1
         self._dimensions, self._shared_means = field.mean_basis.shape[1], len(field.mean_basis) == 1
+        # The lanes that share a cluster split its rows between them, so more rows take more lanes.
         self._team = 4 if self._rows == 1 else 8 if self._rows <= 8 else 16
         self._own_weights = np.array_equal(field.row_weights, np.arange(self._rows))
         cells = np.column_stack([field.cell_warp, field.cell_row]).astype(np.int32)
@@ -47,12 +48,8 @@ class Trajectories:
     def __call__(
         self, warp: np.ndarray, position: Phase, momentum: Phase, dynamics: Dynamics
     ) -> tuple[Phase, Phase]:
-        backend, field, spacing, points = (
-            self._backend,
-            self._field,
-            dynamics.grid_spacing,
-            dynamics.grid_points,
-        )
+        backend, field = self._backend, self._field
+        spacing, points = dynamics.grid_spacing, dynamics.grid_points
         chains, slots = position.shape.shape
         centre = (field.mean_centre - dynamics.grid_origin) / spacing
         by_chain = dynamics.step_size, centre, dynamics.alpha_rest, dynamics.alpha_rate, dynamics.alpha_power
@@ -109,6 +106,7 @@ class Trajectories:
                 slots * bells * (GRID_WINDOW + QUAD), slots * bells, reach, rows * (points + QUAD)
             )
 
+        # Rows with means of their own each need a table of bells, so fewer of them fit.
         most = min(self._rows, 32 if self._shared_means else 8)
         for rows in (most, *(fewer for fewer in (16, 8, 4, 2, 1) if fewer < most)):
             if tables(rows) + state <= room:

@@ -6,7 +6,7 @@ from gpusampler.backends.cuda.device import CudaBackend, DeviceArray
 from gpusampler.backends.cuda.workspace import WARP
 
 MOST_WARPS = 16  # as in sum_rows.cu
-ROWS_A_WARP = 16
+ROWS_A_WARP = 16  # with fewer, a warp would add less than it costs to combine its sum
 
 
 def members_by_target(targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
