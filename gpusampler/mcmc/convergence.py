@@ -12,15 +12,15 @@ from gpusampler.core.protocols import Role, Variable
 from gpusampler.core.settings import Settings
 from gpusampler.mcmc.quantities import Stored, entry_count, entry_figures, entry_name
 
-MAX_R_HAT = 1.01
+MAX_R_HAT = 1.01  # this and the next are the advice of Vehtari et al. (2021)
 MIN_ESS = 400
-MAX_DISAGREEMENT = 0.02
+MAX_DISAGREEMENT = 0.02  # in mean log density: two chains' densities differ by 2% at a typical point
 
-_CHECK_GROWTH = 1.08
-_FEWEST_DRAWS = 32
-_WATCHED = 12
-_MANY_CHAINS = 32
-_SUPERCHAIN = 4
+_CHECK_GROWTH = 1.08  # so a run overshoots by at most 8%, with nine checks each time that its draws double
+_FEWEST_DRAWS = 32  # a chain; each half of a shorter one is too short to show its autocorrelation
+_WATCHED = 12  # entries in the first round of a check: cheap, and likely to hold one that fails again
+_MANY_CHAINS = 32  # eight superchains, enough to estimate the variance between them
+_SUPERCHAIN = 4  # divides the usual numbers of chains
 _UNSEEN = 0.95  # the shortfall that an entry is assumed to have until it is measured
 
 
@@ -131,7 +131,8 @@ class ConvergenceCheck:
         for name in names:
             count = entry_count(stored[name])
             if name not in self._shortfalls or len(self._shortfalls[name]) != count:
-                # The slight spread makes the first round take a few scattered entries of every variable.
+                # The slight spread makes the first round take a few scattered entries of every variable:
+                # multiples of the golden ratio fall evenly over the unit interval.
                 self._shortfalls[name] = _UNSEEN - 1e-3 * (np.arange(count) * 0.618034 % 1)
         if not names:
             return

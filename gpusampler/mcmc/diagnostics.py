@@ -9,7 +9,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-_FEWEST_DRAWS = 4
+_FEWEST_DRAWS = 4  # each half of a chain needs two for a variance
 
 
 def diagnose(draws: np.ndarray, superchain: int = 1) -> tuple[np.ndarray, np.ndarray]:

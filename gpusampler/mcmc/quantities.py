@@ -13,8 +13,8 @@ from gpusampler.mcmc.diagnostics import diagnose
 Stored = Any  # a NumPy array or an HDF5 dataset, shaped (chain, draw, ...)
 
 FIGURES = np.dtype([("mean", float), ("sd", float), ("ess_bulk", float), ("r_hat", float), ("varies", bool)])
-_VALUES_IN_MEMORY = 1 << 21
-_VALUES_IN_CACHE = 1 << 16
+_VALUES_IN_MEMORY = 1 << 21  # 16 MB, however long the run
+_VALUES_IN_CACHE = 1 << 16  # 512 kB, so that ranking and the FFT work within a core's cache
 
 
 def entry_count(variable: Stored) -> int:

@@ -15,7 +15,7 @@ from gpusampler.families.dpcluster.numbers import dequantised
 from gpusampler.run.fitting import sample
 from gpusampler.run.request import Request
 
-DRAWS_KEPT = 50
+DRAWS_KEPT = 50  # a prediction scores every point under each, so its cost grows with this
 
 try:
     from sklearn.base import BaseEstimator, DensityMixin

@@ -17,13 +17,13 @@ from gpusampler.core.limits import check_limit
 from gpusampler.core.spelling import command_line
 from gpusampler.run.request import Request, thread_count, time_limit
 
-MAX_JOBS = 100_000
+MAX_JOBS = 100_000  # a grid that multiplies out to more is a slip
 
 _TABLES = ("priors", "options", "columns")
 _REQUEST_KEYS = tuple(field.name for field in fields(Request))
 _RUN_KEYS = ("draws", "max_time", "threads")  # these can change without making another fit
 _KEYS = ("files", *_REQUEST_KEYS, "columns", *_RUN_KEYS)
-_LONGEST_NAME = 120
+_LONGEST_NAME = 120  # bytes: well within a file name's 255, with the affixes of its draft and lock
 
 Keys = dict[str, Any]  # flat, with such names as "priors.alpha_rate"
 

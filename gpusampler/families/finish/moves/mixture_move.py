@@ -16,9 +16,11 @@ from gpusampler.backends.shifted import GRID_BLOCK, GRID_WINDOW, Dynamics, Phase
 from gpusampler.families.finish.moves.state import Evaluated, State, Target, metropolis
 from gpusampler.mcmc.weights import Weights, draw_tilt, log_gamma_variates, log_total, normalised
 
-FLOOR = 0.02  # runners (DP) or tables (HDP) expected in the smallest atom that moves
-POINTS_PER_SIGMA = 4
-MOST_POINTS = 4096
+# The runners (DP) or tables (HDP) expected in the smallest atom that moves. Smaller ones barely touch the
+# likelihood, and the sweep draws them afresh.
+FLOOR = 0.02
+POINTS_PER_SIGMA = 4  # a cluster's window of 24 points a side then reaches 6σ
+MOST_POINTS = 4096  # bounds a step's cost where a wild value stretches the grid
 
 
 class MixtureTuning(NamedTuple):
@@ -114,7 +116,7 @@ def energy(
 
 
 def fold(log_size: np.ndarray, floor: float) -> np.ndarray:
-    """u, from log g."""
+    """u, from log g. Below -80 the two are equal, and the exponentials would underflow."""
     log_excess = np.log(np.exp(log_size) - floor) if floor else log_size
     root = np.exp(np.maximum(log_excess, -80) / 2)
     return np.where(log_excess > -80, 2 * (root + np.log(-np.expm1(-root))), log_excess)

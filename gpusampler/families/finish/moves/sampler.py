@@ -15,15 +15,18 @@ from gpusampler.families.finish.moves.state import Evaluated, State, Target, met
 from gpusampler.families.finish.moves.swap_move import sex_projections, swap_move
 from gpusampler.families.finish.reported import MOVES, Reported
 
-TARGET_ACCEPTANCE = 0.75
-SKETCH_ACCEPTANCE = 0.85
-DURATION, DURATION_BY_GROUP = 0.56, 0.2  # of a trajectory, per √runners
-LEAST_TURN = 1.25
-STEP_SIZES = (0.05, 1.2)
-ANGLES = (0.02, math.pi / 2)
-MOST_CURVE_STEPS = 12
-ROUNDS = 2  # of the moves with the assignments summed out, in one iteration
-SETTLING_SWEEPS = 5  # plain sweeps that open the warm-up
+TARGET_ACCEPTANCE = 0.75  # HMC is most efficient near 0.65, and a little above that diverges less often
+SKETCH_ACCEPTANCE = 0.85  # higher, as a rejection here throws away every move of the iteration
+# A trajectory's duration. A cluster of n runners lies at u = 2√n and u moves at unit speed, so it takes a
+# time in proportion to √runners to reshape the largest. Mixtures by group have smaller clusters, and dearer
+# steps. The base lets the smallest clusters cross their range too.
+BASE_DURATION, DURATION, DURATION_BY_GROUP = 7, 0.56, 0.2
+LEAST_TURN = 1.25  # radians, of the quarter turn that gives an independent draw: cos 1.25 = 0.3 remains
+STEP_SIZES = (0.05, 1.2)  # masses make the fastest frequency about 1, and leapfrog is unstable from 2
+ANGLES = (0.02, math.pi / 2)  # beyond a quarter turn, draws would only be anticorrelated
+MOST_CURVE_STEPS = 12  # each is a pass over the sketch, so a poor mass may not make an iteration endless
+ROUNDS = 2  # of the summed-out moves in one iteration, which share the cost of the exact passes
+SETTLING_SWEEPS = 5  # plain sweeps that open the warm-up, as HMC would diverge from a scattered start
 
 
 class FinishSampler:
@@ -31,9 +34,8 @@ class FinishSampler:
         self.model, self.reported, self.backend = model, reported, backend
         self.exact = self.sketch = Target(model, model.field, backend)
         self.projections = sex_projections(model) if model.form.cluster_curves and model.sexes > 1 else None
-        # A cluster of n runners lies at u = 2√n, and u moves at unit speed.
         duration = DURATION_BY_GROUP if model.form.mixture_by_group else DURATION
-        self.duration = 7 + duration * math.sqrt(len(model.field.values))
+        self.duration = BASE_DURATION + duration * math.sqrt(len(model.field.values))
         self.moves = [self._move_mixture]
         self.moves += [self._move_curve] if model.basis.size else []
         self.moves += [] if self.projections is None else [self._move_swap]
@@ -135,7 +137,10 @@ def _early(iteration: Iteration) -> bool:
 def _adapted(
     size: float, chance: np.ndarray, limits: tuple[float, float], iteration: Iteration
 ) -> np.ndarray:
-    """A Robbins-Monro step towards the target acceptance, during warm-up only."""
+    """A Robbins-Monro step towards the target acceptance, during warm-up only.
+
+    The gain stays large while the chains are still finding the posterior, and then falls as 1/iteration.
+    """
     gain = (
         0
         if not iteration.tuning

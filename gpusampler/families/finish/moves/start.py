@@ -5,8 +5,9 @@ import numpy as np
 from gpusampler.families.finish.moves.state import State, Target
 from gpusampler.mcmc.weights import even_weights
 
-ATOMS, ATOMS_BY_GROUP = (13, 18), (8, 11)  # per runners^0.11
-SIGMAS = (0.08, 0.2)
+# Per runners^0.11, which grows about as slowly as the number of clusters that a field supports.
+ATOMS, ATOMS_BY_GROUP = (13, 18), (8, 11)
+SIGMAS = (0.08, 0.2)  # hours: narrow clusters, so that no feature of the field starts smoothed away
 
 
 def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> State:
