@@ -83,9 +83,9 @@ def test_an_installation_holds_every_source_file(repository, installed, origin):
     assert files(installed / origin / "gpusampler") == expected
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installation_runs_a_fit_outside_the_checkout(installed, origin, tmp_path):
-    site = installed / origin
+def test_an_installation_runs_a_fit_outside_the_checkout(installed, tmp_path):
+    """The one from git holds the same files."""
+    site = installed / "wheel"
     # -S leaves out the checkout, which an editable installation would put on the path.
     path = [site, sysconfig.get_path("purelib"), sysconfig.get_path("platlib"), ROOT / "tests"]
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))}}

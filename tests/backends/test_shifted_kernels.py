@@ -75,7 +75,7 @@ def test_assignment_frequencies_match_their_probabilities(backend, layout):
     field, sweeps = make_field(LAYOUTS[layout]), 400 if backend.name == "cpu" else 60
     warp, mixture = make_parameters(field)
     kernels = kernels_on(backend).shifted(field)
-    seen = sum(kernels.sweep(warp, mixture, replace(ITERATION, iteration=i)).counts for i in range(sweeps))
+    seen = sum(kernels.sweep(warp, mixture, replace(ITERATION, number=i)).counts for i in range(sweeps))
     residuals, log_terms = plain_terms(field, warp, mixture)
     chances = special.softmax(log_terms, axis=2)
     expected, variance = (
@@ -92,7 +92,7 @@ def test_chains_and_iterations_draw_independently(backend):
     warp, mixture = make_parameters(field)
     warp, mixture = warp[[0, 0]], ShiftedMixture(*(part[[0, 0]] for part in mixture))
     kernels = kernels_on(backend).shifted(field)
-    first, later = (kernels.sweep(warp, mixture, replace(ITERATION, iteration=i)).counts for i in (1, 2))
+    first, later = (kernels.sweep(warp, mixture, replace(ITERATION, number=i)).counts for i in (1, 2))
     assert len({each.tobytes() for each in (*first, *later)}) == 2 * CHAINS
 
 

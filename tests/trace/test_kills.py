@@ -17,6 +17,7 @@ from gpusampler.run import loop
 from gpusampler.run.fitting import resources, resume_trace
 from gpusampler.run.supervision import Observer
 from gpusampler.trace import writer
+from gpusampler.trace.file import open_trace
 from gpusampler.trace.storage import Disk, DiskStream
 
 RUN = {"chains": 2, "warmup": 3, "threads": 1}
@@ -82,17 +83,22 @@ def test_a_kill_before_any_write_or_halfway_through_it_loses_nothing(fit, monkey
 
     monkeypatch.setattr(loop, "BLOCK_SECONDS", 1)
     monkeypatch.setattr(writer, "FIRST_CAPACITY", DRAWS)
-    killed = Path("killed.h5")
+    killed, killed_draft, resumed = Path("killed.h5"), Path(".killed.h5.draft"), set()
     for remains in [*moments.values(), *torn[::17]]:
         killed.write_bytes(remains.trace)
-        if remains.draft is not None:
-            Path(".killed.h5.draft").write_bytes(remains.draft)
-        h5py.File(killed).close()  # HDF5's own driver finds nothing to repair
-        kept = draws_of(killed)
-        count = kept["sigma_min"].shape[1]
-        assert count >= remains.committed
-        assert_begins(whole, kept)
-        assert_resumes(killed, min(count + 1, DRAWS), whole)
+        with open_trace(killed) as trace:
+            assert trace.progress.draws >= remains.committed
+            assert_begins(whole, {name: trace.draws(name) for name in trace.datasets})
+            count, checkpoint = trace.progress.draws, (trace.progress.encode(), trace.state_bytes())
+        h5py.File(killed, "r+").close()  # HDF5's own driver finds nothing to repair
+        # Resuming reads only these draws and this checkpoint, so moments that agree in them resume alike.
+        if (case := (checkpoint, remains.draft is None)) not in resumed:
+            resumed.add(case)
+            killed.write_bytes(remains.trace)
+            if remains.draft is not None:
+                killed_draft.write_bytes(remains.draft)
+            assert_resumes(killed, min(count + 1, DRAWS), whole)
+    assert len(resumed) > RUN["warmup"] + DRAWS
 
 
 def assert_resumes(path, draws, whole):
