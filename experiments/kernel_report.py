@@ -6,6 +6,11 @@
 `kernels` compiles each kernel with NVRTC and reads its machine code with nvdisasm. `host` runs iterations of
 one batch. Each kernel call goes through the CUDA launch code to a device that does nothing, and the CPU's
 kernel supplies the result off the clock.
+
+The inner loop is in instructions for each exponential. That is one runner-cluster pair in the sweep and the
+likelihood; the Dirichlet kernel takes five exponentials for four pairs. An H100's scheduler can issue 8
+instructions in the time of one exponential, so a shorter loop is limited by the exponentials. Occupancy is
+the most that registers, static shared memory and the limit of 32 blocks allow.
 """
 
 import argparse

@@ -164,7 +164,7 @@ def race():
     return simulate_results(300)
 
 
-@pytest.mark.parametrize("model", [model for model in file_models() if model != "toy"])
+@pytest.mark.parametrize("model", [model for model in file_models() if "toy" not in model])
 def test_a_real_model_stopped_in_warm_up_gives_the_same_draws(model):
     data, request = small_data(model), {"model": model, "warmup": 14, "chains": 2, "draws": 4}
     gpusampler.fit(data, "whole.h5", device="cpu", threads=1, **request)
