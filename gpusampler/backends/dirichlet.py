@@ -14,9 +14,9 @@ import numpy as np
 
 from gpusampler.core.protocols import Iteration
 
-TILE = 32  # a warp on a GPU, and two vectors on a CPU
+TILE = 32
 _DEALT = 16
-NEGLIGIBLE_BITS = 24  # the precision of float32
+NEGLIGIBLE_BITS = 24
 FIXED_POINT_BITS = 32  # features are summed as integers, so that the order does not matter
 FIXED_POINT = 2.0**FIXED_POINT_BITS
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
-from gpusampler.backends.cpu.philox import Key, uniforms
+from gpusampler.backends.cpu.philox import uniforms
 from gpusampler.backends.cpu.simd import (
     LANES,
     Vec,
@@ -34,13 +33,6 @@ Layout = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # th
 Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]  # bounds, the clusters kept, and their scores
 
 
-class Outputs(NamedTuple):
-    labels: np.ndarray  # (tiles, TILE)
-    log_totals: np.ndarray  # (tiles,)
-    sizes: np.ndarray  # this and the next are added to
-    sums: np.ndarray
-
-
 class CpuDirichlet:
     def __init__(self, tiles: Tiles) -> None:
         self._layout = tuple(vars(tiles).values())
@@ -57,16 +49,14 @@ class CpuDirichlet:
         keys = [(np.uint64(iteration.seed), number, chain) for chain in iteration.chains]
         return [self._sweep(*chain) for chain in zip(terms, labels, free, keys, strict=True)]
 
-    def _sweep(self, terms: Terms, labels: np.ndarray, free: int, key: Key) -> Assignment:
+    def _sweep(self, terms: Terms, labels: np.ndarray, free: int, key: tuple[object, ...]) -> Assignment:
         # New labels are written by tile, as threads that wrote them by runner would share cache lines.
         padded, tiles = _padded(terms), len(self._layout[0])
         by_tile, log_totals = np.empty((tiles, TILE), np.int32), np.empty(tiles)
 
         def work(first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
             totals = np.zeros(terms.offsets.shape, np.int32), np.zeros(terms.coefficients.shape, np.int64)
-            _assign(
-                self._layout, padded, (first, stop), free, key, labels, Outputs(by_tile, log_totals, *totals)
-            )
+            _assign(self._layout, padded, first, stop, free, *key, labels, by_tile, *totals, log_totals)
             return totals
 
         sizes, sums = (reduce(np.add, parts) for parts in zip(*run_split(work, tiles), strict=True))
@@ -148,14 +138,18 @@ def _score(layout: Layout, terms: Padded, tile: int, scratch: Scratch) -> tuple[
 def _assign(
     layout: Layout,
     terms: Padded,
-    tiles: tuple[int, int],
+    first_tile: int,
+    stop_tile: int,
     free: int,
-    key: Key,
+    seed: int,
+    number: int,
+    chain: int,
     labels: np.ndarray,
-    out: Outputs,
+    by_tile: np.ndarray,
+    sizes: np.ndarray,
+    sums: np.ndarray,
+    log_totals: np.ndarray,
 ) -> None:
-    (first_tile, stop_tile), (seed, number, chain) = tiles, key
-    by_tile, log_totals, sizes, sums = out
     features, _, runners, mats, _ = layout
     scratch = _scratch(terms[0].shape[1])
     _, kept, scores = scratch

@@ -1,11 +1,10 @@
 """The CPU twins of kernels/multivariate.cu."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from gpusampler.backends.cpu.philox import Key, uniforms
+from gpusampler.backends.cpu.philox import uniforms
 from gpusampler.backends.cpu.simd import (
     LANES,
     aligned_zeros,
@@ -24,19 +23,6 @@ from gpusampler.backends.sweeps import SweepInput, SweepOutput
 
 BLOCK = 4 * LANES  # four vectors share each broadcast entry of U
 PART = 256 * BLOCK  # a thread's unit of work
-
-
-class Data(NamedTuple):
-    values: np.ndarray
-    latent: np.ndarray  # each point's row of `imputed`, or -1 where all its values are known
-    imputed: np.ndarray
-
-
-class Terms(NamedTuple):
-    groups: np.ndarray  # each point's row of `offsets`
-    rows: np.ndarray
-    offsets: np.ndarray
-    free: int  # points move only among the clusters before this
 
 
 class CpuMultivariate:
@@ -58,8 +44,7 @@ class CpuMultivariate:
         """One chain's new labels, their statistics, and the mixture's log density at each point."""
         count, dimensions = self.points.values.shape
         rows, offsets = kernel_terms(chain, dimensions)
-        data = Data(self.points.values, self.points.latent, chain.shared["imputed"])
-        terms = Terms(self.points.groups, rows, offsets, chain.free)
+        data = self.points.values, self.points.latent, chain.shared["imputed"]
         key = np.uint64(seed), number, index
         labels, log_densities = chain.labels.astype(np.int32), np.empty(count, np.float32)
         parts = np.zeros((-(-count // PART), len(rows), 1 + rows.shape[1]))
@@ -67,7 +52,8 @@ class CpuMultivariate:
         def work(first: int, stop: int) -> None:
             for part in range(first, stop):
                 start, end = part * PART, min(count, (part + 1) * PART)
-                _assign(data, terms, key, (start, end), labels, log_densities)
+                mixture = self.points.groups, rows, offsets, chain.free
+                _assign(*data, *mixture, *key, start, end, labels, log_densities)
                 add_statistics(*data, np.arange(start, end), labels[start:end], parts[part])
 
         run_split(work, len(parts))
@@ -76,10 +62,21 @@ class CpuMultivariate:
 
 @kernel
 def _assign(
-    data: Data, terms: Terms, key: Key, part: tuple[int, int], labels: np.ndarray, log_densities: np.ndarray
+    values: np.ndarray,
+    latent: np.ndarray,
+    imputed: np.ndarray,
+    groups: np.ndarray,
+    rows: np.ndarray,
+    offsets: np.ndarray,
+    free: int,
+    seed: int,
+    number: int,
+    chain: int,
+    start: int,
+    end: int,
+    labels: np.ndarray,
+    log_densities: np.ndarray,
 ) -> None:
-    (values, latent, imputed), (groups, rows, offsets, free) = data, terms
-    (seed, number, chain), (start, end) = key, part
     dimensions, clusters = values.shape[1], len(rows)
     block = aligned_zeros(dimensions, BLOCK)
     centred = aligned_zeros(dimensions, BLOCK)

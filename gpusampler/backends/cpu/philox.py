@@ -2,13 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import types
 
 from gpusampler.backends.cpu.simd import FLOATS, LANES, WORDS, broadcast, intrinsic, vector
-
-Key = tuple[np.uint64, int, int]  # the seed, the sweep's number and the chain
 
 _WIDE = ir.VectorType(ir.IntType(64), LANES)
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)

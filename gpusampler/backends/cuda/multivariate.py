@@ -11,7 +11,6 @@ from gpusampler.backends.multivariate import Points, kernel_terms
 from gpusampler.backends.sweeps import SweepInput, SweepOutput
 
 SUMMING_THREADS, STATISTICS_A_BLOCK = 8 * WARP, 3 * WARP  # as in the kernel
-# A cluster's sums are split over blocks to fill the device, and each part costs a row of output.
 POINTS_A_PART, MOST_PARTS = 8192, 16
 
 
