@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -126,7 +127,9 @@ def _source(columns: Columns, reason: str, rows: np.ndarray) -> list[pd.Series]:
 def _commonest(cells: pd.Series) -> Mapping[str, int]:
     codes, texts = distinct_text(cells)
     counts = (
-        pd.Series(np.bincount(codes, minlength=len(texts))).groupby([text.strip() for text in texts]).sum()
+        pd.Series(np.bincount(codes, minlength=len(texts)))
+        .groupby([normalize("NFC", text).strip() for text in texts])
+        .sum()
     )
     return counts.sort_values(ascending=False, kind="stable").to_dict()
 
