@@ -12,7 +12,7 @@ import pytest
 from emulator import CAN_CHECK_RACES, COMPILER, emulated_backend
 
 from gpusampler.backends.select import select_backend
-from gpusampler.run import pool
+from gpusampler.run import fitting, pool
 
 CUDA = ["emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -23,9 +23,13 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_children():
-    """Whether a run starts child processes depends on the machine's load, so only the pool's tests do."""
+def one_core():
+    """Only tests that ask for more get more: threads would queue for the GIL, and for other tests' cores.
+
+    Whether a run starts child processes depends on the machine's load, so only the pool's tests do.
+    """
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fitting, "available_threads", lambda: 1)
         patch.setattr(pool, "SETTLING_ITERATIONS", math.inf)
         yield
 

@@ -19,12 +19,12 @@ USE = """
 import sys
 import gpusampler
 from emulator import COMPILER, emulated_backend
-from gpusampler.backends.cuda import device, source
+from gpusampler.backends.cuda import source
 from gpusampler.data.simulate import simulate_results
+from gpusampler.run import fitting
 
 if COMPILER:
-    backend = emulated_backend()
-    device.CudaBackend = lambda: backend
+    fitting.select_backend = lambda device: (emulated_backend(), "")
 simulate_results(200).to_csv("results.csv", index=False)
 where = "cuda" if COMPILER else "cpu"
 gpusampler.fit("results.csv", "fit.h5", model="addp", device=where, chains=2, warmup=7, draws=4)

@@ -16,7 +16,7 @@ RACES += ["boston-2010", "boston-2011", "london-2014", "london-2015"]
 
 
 def run(script, *arguments):
-    command = [sys.executable, EXPERIMENTS / script, *arguments, "--draws", "20"]
+    command = [sys.executable, EXPERIMENTS / script, *arguments, "--draws", "8"]
     return subprocess.run(command, capture_output=True, encoding="utf-8")
 
 

@@ -8,6 +8,7 @@ import pytest
 from runs import progress_of, python
 
 import gpusampler
+from gpusampler.backends.cpu.threads import available_threads
 from gpusampler.mcmc.convergence import superchain_size
 from gpusampler.run import fitting
 from gpusampler.run.request import Request
@@ -108,12 +109,14 @@ def test_python_warns_when_it_returns_before_the_target(fit):
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
-def test_threads_follow_the_cpu_affinity():
+def test_threads_follow_the_cpu_affinity(monkeypatch):
+    monkeypatch.setattr(fitting, "available_threads", available_threads)
     allowed = os.sched_getaffinity(0)
     try:
-        os.sched_setaffinity(0, {min(allowed)})
-        with fitting.resources("cpu", None, None, None, Observer()) as (_, controls):
-            assert controls.threads == 1
+        for cores in (allowed, {min(allowed)}):
+            os.sched_setaffinity(0, cores)
+            with fitting.resources("cpu", None, None, None, Observer()) as (_, controls):
+                assert controls.threads == len(cores)
     finally:
         os.sched_setaffinity(0, allowed)
 

@@ -130,8 +130,10 @@ def test_a_file_that_is_no_usable_trace_gets_its_cause_and_is_left_alone(fit, re
     fit(path, draws=2)
     spoil(path, how)
     before = path.read_bytes()
-    for line in ("summary run.h5", "resume run.h5", "fit TOY -o run.h5 --resume"):
-        refused(line, cause)
+    refused("summary run.h5", cause)
+    refused("resume run.h5", cause)
+    if before:  # an empty file, as mktemp makes, holds nothing to lose
+        refused("fit TOY -o run.h5 --resume", cause)
     assert path.read_bytes() == before
 
 
@@ -183,6 +185,6 @@ def test_memory_does_not_grow_with_the_draws(cli, monkeypatch):
             tracemalloc.stop()
             gc.enable()
 
-    peak(300)  # imports all that the others need
+    peak(8)  # imports all that the others need
     short, long = peak(300), peak(1800)  # both outgrow the 1 MiB buffer with which HDF5 fills a dataset
     assert long - short < Path("run.h5").stat().st_size / 8
