@@ -1,6 +1,8 @@
 """`grade`: each runner's percentile, equivalent time and rank, across sexes and ages."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
 
 import numpy as np
 import pandas as pd
@@ -9,8 +11,10 @@ import xarray as xr
 from gpusampler.analysis.tables.fairness import departing, grouped, top_shares
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
+from gpusampler.data.distances import fastest_possible_s, parse_distance, refuse_impossible_time
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.results import Source
+from gpusampler.data.sources import expand_sources
 from gpusampler.data.times import parse_time
 from gpusampler.families.finish.predictions.bands import choose_bands
 from gpusampler.families.finish.predictions.conditions import Conditions
@@ -19,14 +23,22 @@ from gpusampler.families.finish.predictions.entrants import (
     beyond_ages,
     read_entrants,
     typed_kind,
+    with_reason,
 )
 from gpusampler.families.finish.predictions.equating import Columns, Equating
 from gpusampler.families.finish.predictions.lattice import Lattice, spanning
-from gpusampler.families.finish.predictions.matching import SMALL_FIELD, check_distance, fitted_race, warn
+from gpusampler.families.finish.predictions.matching import (
+    Baseline,
+    baseline_for,
+    stated_field,
+    warn,
+)
 from gpusampler.families.finish.predictions.own_field import OwnField, OwnPace
 from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, Races, band_name, opened
+from gpusampler.trace.file import is_meant_as_trace
 from gpusampler.trace.reading import Fit, is_converged, mark_convergence
 
+_IMPOSSIBLE = "impossible time"
 _RELATIVE = (
     "A percentile is relative to the field of its own race, and low is fast. Fields differ: Boston's, for "
     "one, is selected by qualifying time."
@@ -34,12 +46,13 @@ _RELATIVE = (
 
 
 def grade(
-    fit: Fit | Posterior,
+    fit: Fit | Posterior | Source | Sequence[Source] | None = None,
     sources: Source | Sequence[Source] | None = None,
     *,
     time: str | float | None = None,
     sex: str | None = None,
     age: str | float | None = None,
+    distance: str | float | None = None,
     race: str | None = None,
     in_race: str | None = None,
     reference_sex: str | None = None,
@@ -50,24 +63,45 @@ def grade(
 
     The rows come back in order with `percentile` (0-100, low is fast), `graded_s` (the reference runner's
     time at that percentile) and `graded_rank` (within the race), each with a 90% interval, and `reason` where
-    there is no result. A race outside the fit is graded against its own rows, unless `race` names the fitted
-    race or course that they were run in. `in_race` adds `equivalent_s`, the same effort in another race.
+    there is no result. `in_race` adds `equivalent_s`, the same effort in another race.
+
+    With no fit, as in `grade("results.csv")`, the curves are the reference's at `distance`. A whole field
+    outside the fit is graded against its own rows, unless `race` names the fitted race or course that they
+    were run in. A few runners are graded against the fit's largest course, or the reference field.
     In a fit by group or covariate, `sex` and `age` take those. `attrs["notes"]` has remarks for the reader.
     """
+    fit, sources = fit_and_sources(fit, sources)
     if (sources is None) == (time is None) or (sources is not None and (sex, age) != (None, None)):
         raise InputError(
             f"grade takes either a results file, or one runner as {option('time')}, {option('sex')} and "
             f"{option('age')}"
         )
-    posterior = opened(fit, "grade")
+    posterior = opened(fit, "grade", distance)
+    races, km = (
+        None if race is None else posterior.races(race),
+        np.nan if distance is None else parse_distance(distance),
+    )
     grader = _Grader(posterior, typed_kind(posterior, reference_sex, reference_age, reference=True), in_race)
     if sources is None:
-        table = grader.one_runner(typed_kind(posterior, sex, age), time, posterior.races(race))
+        if races:
+            posterior.require_distance(races, km)
+        table = grader.one_runner(typed_kind(posterior, sex, age), time, stated_field(posterior, races, km))
     else:
-        races = None if race is None else posterior.races(race)
-        table = grader.every_row(read_entrants(posterior, sources, columns, keep_rows=True), races)
+        entrants = read_entrants(posterior, sources, columns, distance=distance, keep_rows=True)
+        table = grader.every_row(entrants, races)
     posterior.notes += grader.remarks()
     return mark_convergence(posterior.noted(table), posterior.fit)
+
+
+def fit_and_sources(
+    first: Fit | Posterior | Source | Sequence[Source] | None, rest: Source | Sequence[Source] | None
+) -> tuple[Fit | Posterior | None, Source | Sequence[Source] | None]:
+    """For a command whose first argument is a fit, or else the first of its results."""
+    if first is None or isinstance(first, Posterior | xr.DataTree):
+        return first, rest
+    if isinstance(first, str | PathLike) and is_meant_as_trace(first):
+        return first, rest
+    return None, [*expand_sources(first), *(() if rest is None else expand_sources(rest))]
 
 
 def grade_grid(fit: Fit | Posterior, race: str | None = None) -> xr.Dataset:
@@ -103,26 +137,38 @@ class _Grader:
             )
         self.other = self.in_race and Conditions(posterior, self.in_race)
 
-    def one_runner(self, kind: Kinds, time: object, races: Races) -> pd.DataFrame:
+    def one_runner(self, kind: Kinds, time: object, baseline: Baseline) -> pd.DataFrame:
         """The rank is the place that the percentile takes in a field of the race's size."""
-        posterior = self.posterior
+        posterior, races, km = baseline
+        assert races is not None
+        kind, reference = (self._in_terms_of(posterior, each) for each in (kind, self.reference))
         seconds = np.array([parse_time(time, posterior.typical_s(races))])
+        if posterior.axes == ["sex", "age"]:
+            refuse_impossible_time(
+                seconds[0], km, posterior.sex_names[kind.sex[0]], kind.low[0], kind.high[0]
+            )
+        posterior.note_field(races)
         lattice = Lattice(kind, np.zeros(1, int), seconds)
-        found = self._columns(Equating(Conditions(posterior, races), lattice, self.reference))
+        found = self._columns(Equating(Conditions(posterior, races), lattice, reference))
         size = posterior.race_sizes[races.indices].mean()
         for end in ("", "_low", "_high"):
             found[f"graded_rank{end}"] = 1 + np.floor(found[f"percentile{end}"] / 100 * size)
         runner = posterior.labels(kind.sex, age=band_name(kind.low[0], kind.high[0]))
         runner |= {"race": races.name, "finish_s": seconds, "finish_time": format_time(seconds[0])}
         remarks = {
-            "relative_to": self._fitted_field(races),
+            "relative_to": posterior.field_name(races),
             "flag": self._age_flag() if beyond_ages(posterior, kind)[0] else "",
         }
         return pd.DataFrame(runner | _presented(found) | remarks)
 
     def every_row(self, entrants: Entrants, races: Races | None) -> pd.DataFrame:
-        count, by_race = len(entrants.seconds), entrants.by_race()
-        if not by_race:
+        count = len(entrants.seconds)
+        baselines = {
+            name: baseline_for(self.posterior, entrants, name, rows, races)
+            for name, rows in entrants.by_race().items()
+        }
+        entrants = self._without_impossible(entrants, baselines)
+        if not (by_race := entrants.by_race()):
             reasons = entrants.skipped.value_counts()
             raise InputError(f"no row can be graded: {reasons.index[0]} ({reasons.iloc[0]:,})")
         found: Columns = {}
@@ -131,7 +177,7 @@ class _Grader:
         for name, rows in by_race.items():
             course = str(entrants.course.iloc[rows[0]])
             runners = entrants.kinds.take(rows), entrants.seconds[rows]
-            values, label, race_flags = self._race(name, course, *runners, races)
+            values, label, race_flags = self._race(name, course, *runners, baselines[name])
             for column in values:
                 found.setdefault(column, np.full(count, np.nan))[rows] = values[column]
             field[rows] = fields.setdefault(label, len(fields))
@@ -157,26 +203,44 @@ class _Grader:
             )
         return remarks
 
+    def _without_impossible(self, entrants: Entrants, baselines: dict[str, Baseline]) -> Entrants:
+        """The reader cannot judge rows whose distance is known only from their baseline."""
+        if self.posterior.axes != ["sex", "age"]:
+            return entrants
+        km = entrants.race.map({name: x.km if x.races else np.nan for name, x in baselines.items()})
+        sex, low, high = entrants.kinds
+        fastest = fastest_possible_s(km.to_numpy(float), np.array(self.posterior.sex_names)[sex], low, high)
+        return replace(
+            entrants, skipped=with_reason(entrants.skipped, entrants.seconds < fastest, _IMPOSSIBLE)
+        )
+
+    def _in_terms_of(self, other: Posterior, kinds: Kinds) -> Kinds:
+        """The reference may list the sexes otherwise than the fit does."""
+        places = [other.sex_names.index(name) for name in self.posterior.sex_names]
+        return kinds._replace(sex=np.array(places)[kinds.sex])
+
     def _race(
-        self, name: str, course: str, runners: Kinds, seconds: np.ndarray, races: Races | None
+        self, name: str, course: str, runners: Kinds, seconds: np.ndarray, baseline: Baseline
     ) -> tuple[Columns, str, Columns]:
         """One race's results, the field that they are relative to, and its flags."""
-        posterior = self.posterior
-        kinds, kind = posterior.distinct(runners)
-        lattice = Lattice(kinds, kind, seconds)
-        if races := races or fitted_race(posterior, name, runners, seconds):
-            check_distance(posterior, races, seconds)
-            equating = Equating(Conditions(posterior, races), lattice, self.reference)
-        else:
-            pace = OwnPace(posterior, posterior.course_named(course), kinds, kind, seconds)
-            equating = OwnField(pace, lattice, self.reference)
-            posterior.notes.append(
-                f"{name} is not in the fit, so the curves grade it against its own {len(kind):,} rows. "
-                f"If those were run in a fitted race, name it with {option('race')}."
-            )
-        found = self._columns(equating) | equating.ranks()
+        posterior, races, _ = baseline
+        kinds, kind = posterior.distinct(self._in_terms_of(posterior, runners))
+        lattice, reference = Lattice(kinds, kind, seconds), self._in_terms_of(posterior, self.reference)
         if races:
-            return found, self._fitted_field(races), {}
+            posterior.note_field(races)
+            equating = Equating(Conditions(posterior, races), lattice, reference)
+            return self._columns(equating) | equating.ranks(), posterior.field_name(races), {}
+        equating = OwnField(
+            OwnPace(baseline, posterior.course_named(course), kinds, kind, seconds), lattice, reference
+        )
+        found = self._columns(equating) | equating.ranks()
+        posterior.notes.append(
+            f"The reference's curves grade {name} against its own {len(kind):,} rows, taken as its whole "
+            "field."
+            if posterior.is_reference
+            else f"{name} is not in the fit, so the curves grade it against its own {len(kind):,} rows. "
+            f"If those were run in a fitted race, name it with {option('race')}."
+        )
         return found, f"the {name} rows given", self._own_flags(name, runners, found["percentile"])
 
     def _own_flags(self, name: str, runners: Kinds, percentile: np.ndarray) -> Columns:
@@ -193,17 +257,11 @@ class _Grader:
             )
         return {
             "this group does not follow the fitted curves": np.isin(group, off.index),
-            "small field": np.full(len(percentile), len(percentile) < SMALL_FIELD),
         }
 
     def _columns(self, equating: Equating) -> Columns:
         found = equating.percentiles() | equating.graded_times()
         return found | equating.equivalent_times(self.other) if self.other else found
-
-    def _fitted_field(self, races: Races) -> str:
-        if self.posterior.model.form.weights != "race" and len(self.posterior.race_names) > 1:
-            return "all fitted races as one field"
-        return f"the {races.name} field" + ", all fitted years" * (len(races.indices) > 1)
 
     def _age_flag(self) -> str:
         ages = self.posterior.ages

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from scipy.interpolate import CubicSpline
-from scipy.optimize import brentq
+from scipy.optimize import brentq, isotonic_regression
 from scipy.special import ndtr, ndtri
 
 from gpusampler.analysis.published import read_standard
@@ -24,16 +24,23 @@ from gpusampler.families.finish.predictions.posterior import (
     interval,
     opened,
     position,
+    races_at,
 )
+from gpusampler.families.finish.reference import ReferenceCurves
 from gpusampler.trace.reading import Fit, mark_convergence
 
 USUAL_TOP = 0.1
 USUAL_BANDS = (18, *range(35, 85, 5))
 _LEAST_SHARE = 1e-5
+_FEWEST_ADMITTED = (
+    3  # with fewer expected on either side of a time, one band in twenty would have nobody there
+)
+_FEW = "too few runners: this rests on the curves, and not on the band's own times"
+_AGEING_FROM = 40
 
 
 def standards(
-    fit: Fit | Posterior,
+    fit: Fit | Posterior | None = None,
     *,
     top: float | str | None = None,
     field_size: int | None = None,
@@ -44,6 +51,7 @@ def standards(
     age_grade: float | None = None,
     edition: int | None = None,
     race: str | None = None,
+    distance: str | float | None = None,
 ) -> pd.DataFrame:
     """One row a sex and band: a qualifying `time`, and the `share` who run it, with 90% intervals.
 
@@ -53,9 +61,10 @@ def standards(
     `standard` is a published name such as "boston-2026", a file or a DataFrame. With `top` or `field_size`
     its times are scaled together to admit that share of the whole field. A table of age factors is set at
     `age_grade` percent, or else scaled in that way. `race` is a fitted race, or a course's years pooled.
+    With no fit, the field is the reference at `distance`. `flag` marks a band with too few runners.
     """
-    posterior = opened(fit, "standards")
-    races = posterior.races(race)
+    posterior = opened(fit, "standards", distance)
+    races = races_at(posterior, race, distance)
     conditions, field = Conditions(posterior, races), posterior.race_sizes[races.indices].mean()
     share = _wanted_share(top, field_size, applicants, field)
     if round_to is not None and not (round_to >= 1 and round_to % 1 == 0):
@@ -72,6 +81,7 @@ def standards(
         )
         labels = group_labels(posterior, listed)
         equal = np.array([_equal_time(conditions, group, share or USUAL_TOP) for group in listed]).T
+        equal = _never_tightening(posterior, listed, equal)
         exact = dict(zip(("exact_s", "low_s", "high_s"), equal.round(1), strict=True))
         seconds, round_to = equal[0], round_to or usual_rounding(typical_s)
         posterior.notes.append(f"Times that admit the top {100 * (share or USUAL_TOP):.4g}% of each group.")
@@ -101,6 +111,9 @@ def standards(
         **dict(zip(("share", "share_low", "share_high"), shares, strict=True)),
         admitted=admitted.round(1),
         race=races.name,
+        flag=np.where(
+            runners.astype(float) * np.minimum(shares[0], 1 - shares[0]) < _FEWEST_ADMITTED, _FEW, ""
+        ),
     )
     posterior.notes.append(
         f"Shares are of the {races.name} field, of which these times admit {admitted.sum():,.0f} in "
@@ -173,6 +186,17 @@ def _equal_time(conditions: Conditions, group: Group, share: float) -> np.ndarra
     scores = _scores(conditions, group, seconds)
     drawn = np.array([np.interp(score, each, seconds) for each in scores])
     return np.array([np.interp(score, scores.mean(axis=0), seconds), *interval(drawn)])
+
+
+def _never_tightening(posterior: Posterior, listed: list[Group], times: np.ndarray) -> np.ndarray:
+    """Nobody gets faster after 40, so bands whose times say so by chance share their mean time."""
+    if ReferenceCurves.of(posterior.inputs):
+        for sex in range(len(posterior.sex_names)):
+            own = [at for at, group in enumerate(listed) if group.sex == sex and group.high >= _AGEING_FROM]
+            if own:
+                weights = np.array([listed[at].runners + 1 for at in own])
+                times[:, own] = [isotonic_regression(each, weights=weights).x for each in times[:, own]]
+    return times
 
 
 def _fitted_rows(posterior: Posterior, races: Races, given: pd.DataFrame) -> tuple[list[Group], np.ndarray]:

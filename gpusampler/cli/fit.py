@@ -57,6 +57,12 @@ def fit(
     covariate: Annotated[str | None, _of_model("A numeric column in the place of age.", "COLUMN")] = None,
     group: Annotated[str | None, _of_model("A column of labels in the place of sex.", "COLUMN")] = None,
     option: Annotated[list[str] | None, _of_model("Set a model's option. Repeatable.", "NAME=VALUE")] = None,
+    no_reference: Annotated[
+        bool,
+        Option(
+            "--no-reference", help="Fit `fair` without the reference as its prior.", rich_help_panel=_MODEL
+        ),
+    ] = False,
     holdout: Annotated[float, _of_model("Keep this share back for `score`.", "SHARE")] = 0.0,
     fold: Annotated[int, _of_model("Which of the disjoint hold-out sets, from 0.")] = 0,
     device: Device = "auto",
@@ -95,6 +101,7 @@ def fit(
         priors=priors,
         options=options,
         distance=distance,
+        reference=not no_reference,
     )
     with (
         resources(device, threads, max_time, scheduler, Display()) as (executor, controls),

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gpusampler.cli.app import FitFile, app
-from gpusampler.cli.reading import ColumnOption, parse_columns
+from gpusampler.cli.app import app
+from gpusampler.cli.reading import ColumnOption, DistanceOption, parse_columns
 from gpusampler.cli.table import CsvOutput, write_with_notes
 
 
@@ -23,10 +23,13 @@ def _of_reference(help: str, metavar: str, *names: str) -> Any:
 
 @app.command()
 def grade(
-    fit: FitFile,
-    files: Annotated[
-        list[str] | None, Argument(metavar="[FILE...]", help="Results files or patterns.")
+    paths: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[FIT.h5] [FILE...]", help="A trace, else the reference is used; and results or patterns."
+        ),
     ] = None,
+    distance: DistanceOption = None,
     race: Annotated[
         str | None, Option(metavar="NAME", help="The fitted race or course that the times were run in.")
     ] = None,
@@ -51,10 +54,12 @@ def grade(
 
     A percentile is relative to the field of the runner's own race, and low is fast.
     """
-    from gpusampler.analysis.grading import grade
+    from gpusampler.analysis.grading import fit_and_sources, grade
     from gpusampler.data.output import check_output
 
-    check_output(output, files or ())
+    fit, files = fit_and_sources(paths[0], paths[1:] or None) if paths else (None, None)
+    inputs = (paths or [])[fit is not None :]
+    check_output(output, inputs)
     named = [
         f"{field}={name}" for field, name in (("group", group), ("covariate", covariate)) if name and files
     ]
@@ -62,14 +67,15 @@ def grade(
         sex, age = sex or group, age or covariate
     graded = grade(
         fit,
-        files or None,
+        files,
         time=time,
         sex=sex,
         age=age,
+        distance=distance,
         race=race,
         in_race=in_race,
         reference_sex=reference_sex,
         reference_age=reference_age,
         columns=parse_columns([*(column or ()), *named]),
     )
-    write_with_notes(graded, output, files or ())
+    write_with_notes(graded, output, inputs)

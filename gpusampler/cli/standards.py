@@ -5,13 +5,14 @@ from typing import Annotated
 
 from typer import Option
 
-from gpusampler.cli.app import FitFile, app
-from gpusampler.cli.table import Bands, CsvOutput, Race, write_with_notes
+from gpusampler.cli.app import app
+from gpusampler.cli.reading import DistanceOption
+from gpusampler.cli.table import Bands, CsvOutput, OptionalFit, Race, write_with_notes
 
 
 @app.command()
 def standards(
-    fit: FitFile,
+    fit: OptionalFit = None,
     top: Annotated[
         str | None, Option(metavar="SHARE", help="The share to admit: 0.1 or 10%, the default.")
     ] = None,
@@ -32,6 +33,7 @@ def standards(
         int | None, Option(metavar="YEAR", help="Of age factors; by default, the latest.")
     ] = None,
     race: Race = None,
+    distance: DistanceOption = None,
     output: CsvOutput = None,
 ) -> None:
     """Give qualifying times that are equally hard for all, or the share that a standard admits."""
@@ -51,5 +53,6 @@ def standards(
         age_grade=age_grade,
         edition=edition,
         race=race,
+        distance=distance,
     )
     write_with_notes(table, output, inputs)

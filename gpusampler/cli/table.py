@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from gpusampler.cli.app import FitFile, app, note
+from gpusampler.cli.app import app, note
+from gpusampler.cli.reading import DistanceOption
 
 if TYPE_CHECKING:
     import pandas as pd
 
+OptionalFit = Annotated[
+    Path | None, Argument(metavar="[FIT.h5]", help="A trace written by `fit`; by default, the reference.")
+]
 CsvOutput = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE.csv", help="Write here, not to standard output.")
 ]
@@ -31,16 +35,21 @@ def write_with_notes(table: "pd.DataFrame", output: Path | None, inputs: Sequenc
 
 @app.command()
 def table(
-    fit: FitFile,
+    fit: OptionalFit = None,
     of: Annotated[
         str,
         Option(
             metavar="NAME",
-            help="shifts, sex-gap, peak-ages, clusters, cluster-curves, densities or fairness.",
+            help="shifts, sex-gap, peak-ages, clusters, cluster-curves, densities, fairness or races.",
         ),
     ] = "shifts",
     race: Race = None,
     bands: Bands = None,
+    time: Annotated[
+        str | None,
+        Option(metavar="H:MM:SS", help="For races: the usual year's finish; by default, the median."),
+    ] = None,
+    distance: DistanceOption = None,
     output: CsvOutput = None,
 ) -> None:
     """Give the minutes that each sex and age trails men of 28, or another of a fit's results."""
@@ -48,4 +57,4 @@ def table(
     from gpusampler.data.output import check_output
 
     check_output(output)
-    write_with_notes(table(fit, of, race=race, bands=bands), output)
+    write_with_notes(table(fit, of, race=race, bands=bands, time=time, distance=distance), output)

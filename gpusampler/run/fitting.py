@@ -55,6 +55,7 @@ def fit(
     options: Mapping[str, Any] | None = None,
     columns: Mapping[str, Any] | None = None,
     distance: str | float | None = None,
+    reference: bool = True,
     chains_per_launch: int | None = None,
     threads: int | None = None,
     scheduler: Any = None,
@@ -82,6 +83,7 @@ def fit(
         priors=priors,
         options=options,
         distance=distance,
+        reference=reference,
     )
     with (
         resources(device, threads, max_time, scheduler, _observer(progress)) as (executor, controls),

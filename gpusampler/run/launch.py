@@ -45,7 +45,8 @@ def require_same_settings(trace: Trace, path: object, settings: Settings) -> Non
 
 def require_same_inputs(trace: Trace, path: object, inputs: Arrays) -> None:
     stored = trace.inputs()
-    if stored.keys() != inputs.keys() or not all(_equal(stored[name], inputs[name]) for name in stored):
+    # A later release may add inputs. The run goes on with its own.
+    if stored.keys() - inputs.keys() or not all(_equal(stored[name], inputs[name]) for name in stored):
         raise InputError(f"cannot resume {path}, as the data have changed: {_start_again()}")
 
 

@@ -41,6 +41,7 @@ class Request:
     priors: Mapping[str, float] | None = None
     options: Mapping[str, Any] | None = None
     distance: str | float | None = None  # becomes the option of that name, in km
+    reference: bool = True  # likewise, if it is false
 
     def settings(self, device: str, stored: Settings | None = None, rows: int = 0) -> Settings:
         """`stored` are those of a run that is being resumed. `rows` is the size of the data, once known."""
@@ -64,6 +65,8 @@ class Request:
             raise InputError(f"give {option('distance')} once, and not also in {option('options')}")
         if (distance := options.get("distance", self.distance)) is not None:
             options["distance"] = parse_distance(distance)
+        if self.reference is not True:
+            options["reference"] = self.reference
         return Settings(
             model=self.model,
             seed=whole_number("seed", self.seed, 0, 2**63 - 1) or 0,

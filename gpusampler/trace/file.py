@@ -102,6 +102,12 @@ def is_trace(path: Path) -> bool:
             return b"gpusampler_format" in head
 
 
+def is_meant_as_trace(path: str | PathLike[str]) -> bool:
+    """By its content or its name, so that a missing or damaged trace is told as such."""
+    file = Path(path).expanduser()
+    return file.suffix.lower() in (".h5", ".hdf5", ".nc") or (file.is_file() and h5py.is_hdf5(file))
+
+
 def _parse(file: h5py.File, stream: IO[bytes], path: str | PathLike[str]) -> Trace:
     version = file.attrs.get("gpusampler_format")
     if version is None:

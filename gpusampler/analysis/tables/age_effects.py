@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.core.errors import InputError
+from gpusampler.families.finish.curve_priors import has_race_curves
 from gpusampler.families.finish.predictions.posterior import Posterior, Races, interval, whole
+from gpusampler.families.finish.reported import every_sex_and_age, shifts_of
 
 _PEAK_RANGE = (0.001, 0.999)  # of each sex's ages: beyond them a curve falls back to its prior
 
@@ -14,7 +16,7 @@ def shifts(posterior: Posterior, races: Races) -> pd.DataFrame:
     minutes = _recorded(posterior, races, "shift_min")
     minutes = minutes - minutes[:, reference.sex, posterior.model.ages.nearest(reference.low), None]
     table = posterior.labels(kinds.sex, age=whole(kinds.low)) | _summary(minutes, "shift_min")
-    if "scale" in posterior.fit["posterior"]:
+    if posterior.model.stretched:
         table |= _summary(_recorded(posterior, races, "scale"), "scale", "scale_")
     posterior.note_if_extrapolated(reference)
     against = posterior.describe(reference)
@@ -53,10 +55,17 @@ def peak_ages(posterior: Posterior, races: Races) -> pd.DataFrame:
 
 
 def _recorded(posterior: Posterior, races: Races, name: str) -> np.ndarray:
-    """(draws, sexes, ages), on the course of these races if each course has its own."""
-    values = posterior.fit["posterior"][name]
-    if "course" in values.dims:
-        values = values.isel(course=posterior.inputs["race_course"][races.indices[0]])
+    """(draws, sexes, ages) in these races: as recorded at every draw, or else from the thinned draws."""
+    model, course = posterior.model, posterior.inputs["race_course"][races.indices[0]]
+    values = posterior.fit["posterior"].get(name)
+    if values is not None and "course" in values.dims:
+        values = (
+            values.sel(course=own) if (own := posterior.course_names[course]) in values["course"] else None
+        )
+    one_year_of_several = len(races.indices) < len(posterior.course(course).indices)
+    if values is None or (one_year_of_several and model.stretched and has_race_curves(posterior.inputs)):
+        table = every_sex_and_age(model, races.indices[:1], np.array([len(races.indices) > 1]))
+        return shifts_of(model, posterior.draws, table)[name][:, 0]
     return np.concatenate(values.transpose("chain", "draw", "sex", "age").to_numpy(), dtype=float)
 
 

@@ -8,22 +8,26 @@ from gpusampler.analysis.tables.age_effects import peak_ages, sex_gap, shifts
 from gpusampler.analysis.tables.clusters import cluster_curves, cluster_weights
 from gpusampler.analysis.tables.densities import densities
 from gpusampler.analysis.tables.fairness import fairness
+from gpusampler.analysis.tables.races import slower_races
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.families.finish.predictions.bands import choose_bands
-from gpusampler.families.finish.predictions.posterior import Posterior, opened
+from gpusampler.families.finish.predictions.posterior import Posterior, opened, races_at
 from gpusampler.trace.reading import Fit, mark_convergence
 
 _BY_COURSE = {"shifts": shifts, "sex-gap": sex_gap, "peak-ages": peak_ages, "cluster-curves": cluster_curves}
-TABLES = (*_BY_COURSE, "clusters", "densities", "fairness")
+TABLES = (*_BY_COURSE, "clusters", "densities", "fairness", "races")
+_OF_RUNNERS = ("densities", "fairness", "races")  # the reference has none
 
 
 def table(
-    fit: Fit | Posterior,
+    fit: Fit | Posterior | None = None,
     of: str = "shifts",
     *,
     race: str | None = None,
     bands: str | Sequence[str | float] | None = None,
+    time: str | float | None = None,
+    distance: str | float | None = None,
 ) -> pd.DataFrame:
     """One of a finishing-time fit's results, with 90% intervals.
 
@@ -34,27 +38,36 @@ def table(
     cluster-curves   each cluster's mean time by sex and age
     densities        the density of times in each sex and band, beside the observed one
     fairness         the share of each sex and band that is graded into the top 1%, 10% and half
+    races            the minutes by which each year was slower than its course's usual, for a finish in `time`
 
     `race` is a fitted race, or a course with its years pooled. Without it, `clusters` and `fairness` cover
     every race, and the others the largest course. `bands` such as "18-39,40-59,60+" replace the decades.
+    With no fit, the table is the reference's at `distance`.
     """
     if of not in TABLES:
         raise InputError(f"there is no table of {of!r}: choose from {', '.join(TABLES)}")
     if bands is not None and of not in ("densities", "fairness"):
         raise InputError(f"{option('bands')} is for densities and fairness, not {of}")
-    posterior = opened(fit, "table")
-    races = posterior.races(race)
+    if time is not None and of != "races":
+        raise InputError(f"{option('time')} is for the table of races, not {of}")
+    if fit is None and of in _OF_RUNNERS:
+        raise InputError(f"the table of {of} is about a fit's own runners: give a fit")
+    posterior = opened(fit, "table", distance)
+    races = races_at(posterior, race, distance)
     by_course = posterior.model.courses > 1
-    if of in ("clusters", "fairness") or not (by_course or of == "densities"):
+    every_course = of in ("clusters", "fairness", "races")
+    if len(posterior.course_names) > 1 and (every_course or not (by_course or of == "densities")):
         posterior.notes.clear()  # no course had to be chosen
     if of == "fairness":
         found = fairness(posterior, None if race is None else races, choose_bands(posterior, bands))
+    elif of == "races":
+        found = slower_races(posterior, None if race is None else races, time)
     elif of == "clusters":
         found = cluster_weights(posterior, races, every_race=race is None)
     elif of == "densities":
         found = densities(posterior, races, choose_bands(posterior, bands))
     else:
         found = _BY_COURSE[of](posterior, races)
-    if by_course and of not in ("clusters", "fairness"):
+    if by_course and not every_course:
         found["course"] = posterior.course_names[posterior.inputs["race_course"][races.indices[0]]]
     return mark_convergence(posterior.noted(found.reset_index(drop=True)), posterior.fit)

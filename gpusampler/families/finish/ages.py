@@ -7,7 +7,14 @@ import numpy as np
 REFERENCE_AGE = 28.0
 YOUNGEST_IN_BAND = 15  # for bands such as "19 and under"
 OPEN_BAND_YEARS = 10  # the grid reaches at least this far into a band such as "70+"
+ADULT_AGES = (18.0, 84.0)  # a fit that starts from the reference knows these, whoever ran
 COVARIATE_POINTS = 101
+
+
+def typical_frequency(ages: np.ndarray) -> np.ndarray:
+    """A road race's ages are about log-normal, around 37."""
+    density = np.exp(-0.5 * (np.log(np.maximum(ages, 1) / 37) / 0.25) ** 2)
+    return density / density.sum()
 
 
 @dataclass(frozen=True)
@@ -18,15 +25,17 @@ class AgeGrid:
     reference: int
 
     @classmethod
-    def of_ages(cls, low: np.ndarray, high: np.ndarray) -> "AgeGrid":
+    def of_ages(
+        cls, low: np.ndarray, high: np.ndarray, reach: tuple[float, ...] = (REFERENCE_AGE,)
+    ) -> "AgeGrid":
+        """The grid covers the runners' ages, and those in `reach`."""
         exact = low == high
         youngest = np.where(exact, low, np.clip(YOUNGEST_IN_BAND, low, high)).min()
         oldest = np.where(exact, high, np.minimum(high, low + OPEN_BAND_YEARS - 1)).max()
-        points = np.arange(np.floor(min(youngest, REFERENCE_AGE)), np.ceil(max(oldest, REFERENCE_AGE)) + 1)
+        points = np.arange(np.floor(min(youngest, *reach)), np.ceil(max(oldest, *reach)) + 1)
         counts = np.bincount(np.rint(low[exact] - points[0]).astype(int), minlength=len(points))
         # A typical road race's ages, worth 100 runners, stand in where there are few exact ones.
-        typical = np.exp(-0.5 * (np.log(np.maximum(points, 1) / 37) / 0.25) ** 2)
-        return cls(points, points, counts + 100 * typical / typical.sum(), int(REFERENCE_AGE - points[0]))
+        return cls(points, points, counts + 100 * typical_frequency(points), int(REFERENCE_AGE - points[0]))
 
     @classmethod
     def of_covariate(cls, values: np.ndarray) -> "AgeGrid":

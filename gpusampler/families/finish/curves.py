@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from gpusampler.families.finish.forms import Form, Priors
+from gpusampler.families.finish.forms import Form
+
+LOCAL_BUMPS = (9, 17, 33)  # over the whole grid, from the coarsest to the finest
+LOCAL_REGIONS = 4  # parts of the range, which each learn how large the bumps of each width are
+LOCAL_SHARE = 0.2  # a bump's variance before it is learned, against that of the smooth curve
 
 
 def eigenbasis(covariance: np.ndarray, smallest: float) -> np.ndarray:
@@ -41,12 +45,22 @@ def curve_basis(form: Form, sexes: int, years: np.ndarray) -> np.ndarray:
     return np.hstack([np.kron(*term) for term in terms]).reshape(sexes, len(years), -1)
 
 
-def course_mixing(courses: int, priors: Priors) -> np.ndarray:
-    """(courses + 1, parts): a course's coefficients as a sum of a shared part and its own.
+def local_basis(form: Form, sexes: int, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    """Bumps that all groups share, (sexes, points, bumps); each one's learned spread; and the spreads' names.
 
-    The last row is for a course outside the fit. With one course there is only the shared part.
+    A covariate with few values, such as the year, gets one bump for each, so that any of them may stand out.
     """
-    if courses == 1:
-        return np.ones((2, 1))
-    shared = np.full(courses + 1, np.sqrt(1 - priors.course_share))
-    return np.column_stack([shared, np.sqrt(priors.course_share) * np.eye(courses + 1, courses)])
+    index, bumps, spread, names = np.arange(len(points)), [], [], list[str]()
+    for count in [
+        *[count for count in LOCAL_BUMPS if count < len(points)][: len(LOCAL_BUMPS) - 1],
+        min(len(points), LOCAL_BUMPS[-1]),
+    ]:
+        centres, spacing = np.linspace(0, index[-1], count), max(index[-1], 1) / max(count - 1, 1)
+        distance = (index[:, None] - centres) / spacing
+        bumps.append(np.eye(count) if count == len(points) else np.exp(-(distance**2)))
+        for part in np.array_split(centres, LOCAL_REGIONS if count > LOCAL_BUMPS[0] else 1):
+            spread += [len(names)] * len(part)
+            low, high = np.interp(part[[0, -1]], index, points)
+            names.append(f"{count} bumps, {low:.4g} to {high:.4g}")
+    basis = np.sqrt(LOCAL_SHARE * form.priors.theta_variance) * np.hstack(bumps)
+    return np.tile(basis, (sexes, 1, 1)), np.array(spread), tuple(names)

@@ -58,6 +58,10 @@ FORMS = {
 }
 FINISH_MODELS = tuple(FORMS)
 CHOICE_OF_WEIGHTS = ("interaction", "cluster-shifts")
+CURVE_PRIORS = {
+    *("theta_variance", "nu", "kappa", "delta_variance", "omega_ratio"),
+    *("scale_variance", "bend_variance", "course_share"),
+}
 # Under an HDP, α says how alike the sets of weights are, and γ alone keeps the clusters few.
 HDP_ALPHA_RATE = 0.1
 
@@ -78,6 +82,10 @@ def form_of(settings: Settings) -> Form:
     form = FORMS[settings.model]
     for name, value in settings.options.items():
         if name == "distance":  # the reader's
+            continue
+        if name == "reference" and form.curves == "stretch":
+            if not isinstance(value, bool):
+                raise InputError(f"{option('reference')} must be true or false, not {value!r}")
             continue
         if name != "weights":
             raise InputError(f"model {settings.model} has no option {name!r}")
@@ -100,6 +108,16 @@ def form_of(settings: Settings) -> Form:
             allowed = "between 0 and 1" if name == "course_share" else "positive and finite"
             raise InputError(f"prior {name} must be {allowed}, not {value:g}")
     return replace(form, priors=replace(form.priors, **settings.priors))
+
+
+def starts_from_reference(settings: Settings) -> bool:
+    """A user who sets a prior of the curves wants that one."""
+    own_prior = settings.priors.keys() & CURVE_PRIORS
+    return (
+        FORMS[settings.model].curves == "stretch"
+        and settings.options.get("reference", True)
+        and not own_prior
+    )
 
 
 def prior_names(form: Form) -> list[str]:

@@ -16,7 +16,8 @@ from gpusampler.core.settings import Settings
 from gpusampler.data.holdout import held_out
 from gpusampler.data.results import Results, read_results
 from gpusampler.data.sources import Source
-from gpusampler.families.finish.forms import form_of
+from gpusampler.families.finish.forms import form_of, starts_from_reference
+from gpusampler.families.finish.reference import shipped
 
 MOST_GROUPS = 50
 FEWEST_RUNNERS = 5
@@ -39,8 +40,10 @@ def prepare(
     check_limit(len(sex_names), MOST_GROUPS, "groups")
     if form.curves == "interaction" and len(sex_names) > 2:
         raise InputError(f"interaction compares two groups, and {columns['group']} has {len(sex_names)}")
-    race, race_names = _codes(runners["race"])
-    course, course_names = _codes(runners["course"])
+    pooling, account = _pooling(runners, axes), results.account()
+    race, race_names = _codes(pooled_labels(runners, pooling)[0])
+    course, course_names = _codes(pooled_labels(runners, pooling)[1])
+    km = runners["race"].map({name: known.km for name, known in results.distances.items()}).astype(float)
     kept_back = held_out(runners, settings.holdout, settings.fold)
     if (used := np.count_nonzero(~kept_back)) < FEWEST_RUNNERS:
         raise InputError(f"a fit needs at least {FEWEST_RUNNERS} runners, and there are {used}")
@@ -60,7 +63,33 @@ def prepare(
             [columns[axis] if axis in ("group", "covariate") else axis for axis in axes]
         ),
     }
-    return Prepared(inputs, results.account())
+    inputs["course_km"] = km.groupby(course).median().to_numpy()
+    if pooling:
+        inputs["pooling"] = np.array(pooling)
+        whole = "each course's years are" if pooling == "course" else "all races are"
+        account["notes"] = [
+            *account["notes"],
+            f"As they differ only in the columns chosen, {whole} one field.",
+        ]
+    if axes == ["sex", "age"] and starts_from_reference(settings):
+        inputs |= shipped()[0].arrays()
+    return Prepared(inputs, account)
+
+
+def pooled_labels(runners: pd.DataFrame, pooling: str) -> tuple[pd.Series, pd.Series]:
+    """Each runner's race and course, where a fit takes each "course", or "all" its races, as one field."""
+    if pooling == "all":
+        return (pd.Series("all", runners.index, "category"),) * 2
+    return runners["course" if pooling else "race"], runners["course"]
+
+
+def _pooling(runners: pd.DataFrame, axes: Sequence[str]) -> str:
+    """A group or covariate that only names the race, as a year does, would be lost in its weights."""
+    chosen = [axis for axis in axes if axis in ("group", "covariate") and runners[axis].nunique() > 1]
+    for unit, pooling in (("course", "all"), ("race", "course")):
+        if chosen and (runners.groupby(unit, observed=True)[chosen].nunique() == 1).all().any():
+            return pooling
+    return ""
 
 
 def axis_values(runners: pd.DataFrame, axes: Sequence[str]) -> tuple[pd.Series, np.ndarray, np.ndarray]:

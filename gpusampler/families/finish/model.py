@@ -7,27 +7,30 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from gpusampler.backends.shifted import Field
 from gpusampler.core.errors import InputError
 from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
-from gpusampler.families.finish.ages import AgeGrid
-from gpusampler.families.finish.curves import course_mixing, curve_basis
+from gpusampler.families.finish.ages import ADULT_AGES, AgeGrid
+from gpusampler.families.finish.curve_priors import curve_tree, has_race_curves
+from gpusampler.families.finish.curve_tree import ROOT, UNSEEN, CurveDesign
+from gpusampler.families.finish.curves import curve_basis
 from gpusampler.families.finish.distribution import Distributions
 from gpusampler.families.finish.forms import HDP_ALPHA_RATE, Priors, bandwidth_prior, form_of
+from gpusampler.families.finish.reference import ReferenceCurves
 from gpusampler.families.finish.sketch import bin_width, sketch
-from gpusampler.families.finish.time_scale import TYPICAL_HOURS, LogTimeScale, TimeScale
+from gpusampler.families.finish.time_scale import TYPICAL_HOURS, LogTimeScale, TimeScale, floor_of
+from gpusampler.families.finish.tree_factor import TreeFactor
 from gpusampler.families.finish.warps import Shift, Stretch, Warp
 from gpusampler.mcmc.weights import DirichletProcess, GammaPrior, HierarchicalDirichletProcess, WeightPrior
-
-UNSEEN = -1  # a race or course outside the fit
 
 
 class Cohorts(NamedTuple):
     """Kinds of runner, such as women of 40 in one race, as the model sees them."""
 
-    design: np.ndarray  # (cohorts, curve coefficients)
+    design: CurveDesign
     mean_basis: np.ndarray  # (cohorts, dimensions of a cluster's location)
     weight_set: np.ndarray  # (cohorts,); UNSEEN takes the top weights
     time_scale: TimeScale  # of scalars, or of arrays shaped (cohorts, 1)
@@ -49,9 +52,12 @@ class FinishModel:
         self.stretched = self.form.curves == "stretch"
         self.warp: Warp = Stretch(priors) if self.stretched else Shift()
         low, high = inputs["age_low"], inputs["age_high"]
-        self.ages = (
-            AgeGrid.of_ages(low, high) if inputs["axis_fields"][1] == "age" else AgeGrid.of_covariate(low)
-        )
+        if inputs["axis_fields"][1] != "age":
+            self.ages = AgeGrid.of_covariate(low)
+        elif ReferenceCurves.of(inputs):
+            self.ages = AgeGrid.of_ages(low, high, ADULT_AGES)
+        else:
+            self.ages = AgeGrid.of_ages(low, high)
         self.sexes, self.races = len(inputs["sex_names"]), len(inputs["race_names"])
         self.reference_sex = (
             0 if inputs["axis_fields"][0] == "sex" else int(np.bincount(inputs["sex"]).argmax())
@@ -61,15 +67,12 @@ class FinishModel:
             inputs["race_course"] if self.stretched else np.zeros(self.races, int), UNSEEN
         )
         self.fitted = ~inputs["held_out"]
-        seconds, course = inputs["finish_s"][self.fitted], self.race_course[inputs["race"][self.fitted]]
-        self._time_scale_type = LogTimeScale if self.stretched else TimeScale
-        by_course = [seconds[course == each] if each in course else seconds for each in range(self.courses)]
-        self.time_scales = self._time_scale_type.of_fields(
-            [*by_course, seconds]
-        )  # the last is for an unseen course
+        self.time_scales = self._time_scales()
         self.unit_s = float(self.time_scales.unit_s[UNSEEN])
-        self.basis = curve_basis(self.form, self.sexes, self.ages.years)
-        self.mixing = course_mixing(self.courses, priors)
+        self.tree = curve_tree(self.form, self.warp, self.ages, inputs)
+        self.basis = self.tree.basis
+        # Clusters with curves of their own vary smoothly around the shared ones.
+        self.cluster_basis = curve_basis(self.form, self.sexes, self.ages.years)
 
         # Runners of one race, sex and age form a kind; kinds that the model treats alike form a cell.
         first, last = (self.ages.nearest(each[self.fitted]) for each in (low, high))
@@ -77,20 +80,19 @@ class FinishModel:
             inputs["race"][self.fitted], inputs["sex"][self.fitted], first, last
         )
         self._kind_race = kinds[0]
-        self.groups, self._kind_group = _distinct(self.race_course[kinds[0]], *kinds[1:])
+        self.groups, self._kind_group = _distinct(self.tree.race_node[kinds[0]], *kinds[1:])
         self.group_sizes = np.bincount(self._kind_group, np.bincount(self._runner_kind))
         self.weight_sets = {"one": 1, "race": self.races, "group": len(self.group_sizes)}[self.form.weights]
         if not self.hierarchical and (unused := settings.priors.keys() & {"gamma_shape", "gamma_rate"}):
             raise InputError(f"with one set of weights there is no {min(unused)}: set alpha's prior")
 
         rows = self._rows(*self.groups[1:])
-        self._centring = np.zeros((self.courses + 1, rows.shape[1]))
-        # Each course's curves average zero over its runners, as they trade off with the mixture.
+        self._centring = np.zeros((len(self.tree.mean), rows.shape[1]))
+        # Each race's curves average zero over its runners, as their level trades off with the mixture.
         if self.stretched:
-            shares = self.group_sizes * np.vstack(
-                [np.eye(self.courses)[:, self.groups[0]], np.ones(len(rows))]
-            )
-            self._centring = shares @ rows / np.maximum(shares.sum(axis=1, keepdims=True), 1)
+            shares = self.tree.ancestry[self.groups[0]].T @ sparse.diags_array(self.group_sizes)
+            self._centring[:-1] = shares @ rows / np.maximum(shares.sum(axis=1), 1)[:, None]
+            self._centring[UNSEEN] = self._centring[ROOT]
         # Turn a cluster's coordinates so that the data inform each one separately.
         locations = self._location_rows(rows)
         information = locations.T @ (locations * self.group_sizes[:, None]) / self.group_sizes.sum()
@@ -99,33 +101,39 @@ class FinishModel:
         self.group_cohorts = self._cohorts(np.zeros(len(rows), int), *self.groups)
         self._sketches: dict[float, Field] = {}
 
-    def cohorts(self, race: np.ndarray, sex: np.ndarray, low: np.ndarray, high: np.ndarray) -> Cohorts:
+    def cohorts(
+        self,
+        race: np.ndarray,
+        sex: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+        *,
+        usual_year: np.ndarray | bool = False,
+    ) -> Cohorts:
         """From indices of race (or UNSEEN) and sex, and intervals of age; all four broadcast together.
 
-        An unseen race takes the top weights, the shared curves and the whole fit's typical time.
+        `usual_year` takes the curves of the race's course. An unseen race takes the top weights, the curves
+        that courses share and the whole fit's typical time.
         """
-        race, sex, low, high = (each.ravel() for each in np.broadcast_arrays(race, sex, low, high))
-        return self._cohorts(
-            race, self.race_course[race], sex, self.ages.nearest(low), self.ages.nearest(high)
+        node = np.where(usual_year, self.tree.course_node[self.race_course[race]], self.tree.race_node[race])
+        race, node, sex, low, high = (
+            each.ravel() for each in np.broadcast_arrays(race, node, sex, low, high)
         )
+        return self._cohorts(race, node, sex, self.ages.nearest(low), self.ages.nearest(high))
 
-    def time_scale_of(self, seconds: np.ndarray) -> TimeScale:
-        """The time scale for a field that the fit has not seen."""
-        return self._time_scale_type.of_field(seconds)
+    def time_scale_of(self, seconds: np.ndarray, km: float) -> TimeScale:
+        """The time scale of a field that the fit has not seen."""
+        return self._time_scale_type.of_field(seconds, self._floor(km, seconds))
 
     def distributions(self, draws: Draws, cohorts: Cohorts) -> Distributions:
         return Distributions(
             np.take(draws.weights, cohorts.weight_set, axis=1),
             self.means(draws.location, cohorts.mean_basis),
             draws.sigma,
-            self.warp.coefficients(self.curves(draws.curve, cohorts.design)),
+            self.warp.coefficients(cohorts.design.curves(draws.curve)),
             self.warp.knots,
             cohorts.time_scale,
         )
-
-    def curves(self, curve: np.ndarray, design: np.ndarray) -> np.ndarray:
-        """(draws, cohorts, channels)."""
-        return design @ (curve @ self.warp.channels)
 
     def means(self, location: np.ndarray, mean_basis: np.ndarray) -> np.ndarray:
         """(draws, cohorts, clusters)."""
@@ -188,19 +196,23 @@ class FinishModel:
 
     @cached_property
     def ridge_fit(self) -> tuple[np.ndarray, float]:
-        """The shifts' coefficients if the field were one Gaussian, and its spread about them."""
-        field, sizes = self.field, np.diff(self.field.cell_start)
-        values = field.values - field.values.mean(dtype=float)
-        rows, sums = (
-            self.group_cohorts.design[field.cell_warp],
-            np.add.reduceat(values, field.cell_start[:-1]),
+        """The curves' coefficients if the field were one Gaussian, and its spread about the shifts."""
+        field, design = self.field, self.group_cohorts.design
+        curve = np.zeros((1, *self.tree.shape))
+        group = np.repeat(field.cell_warp, np.diff(field.cell_start))
+        residuals = field.values - field.values.mean(dtype=float) - design.curves(curve)[0, group, 0]
+        shift = np.eye(len(self.warp.channels))[0]
+        information, pull = (
+            self.group_sizes[:, None, None] * np.outer(shift, shift),
+            np.bincount(group, residuals),
         )
-        information, pull, squares = (rows.T * sizes) @ rows, rows.T @ sums, values @ values
-        variance = squares / len(values)
-        for _ in range(3):
-            shifts = np.linalg.solve(information + max(variance, 1e-4) * np.eye(len(pull)), pull)
-            variance = (squares - shifts @ (2 * pull - information @ shifts)) / len(values)
-        return shifts, max(variance, 0) ** 0.5
+        gradient, variance = design.pull_back(np.outer(pull, shift)[None]), np.mean(residuals**2)
+        for _ in range(3 if curve.size else 0):
+            factor = TreeFactor(design, information, np.full(curve.size, max(variance, 1e-4)))
+            fitted = factor.colour(factor.whiten(gradient)).reshape(curve.shape)
+            curve, shifts = fitted, (design.curves(fitted) - design.curves(0 * fitted))[0, :, 0]
+            variance = np.mean((residuals - shifts[group]) ** 2)
+        return curve[0], variance**0.5
 
     def sketch(self, sigma: float) -> Field:
         """The field, or a much smaller one that serves as well for clusters of about this spread."""
@@ -229,24 +241,44 @@ class FinishModel:
     def hierarchical(self) -> bool:
         return self.weight_sets > 1
 
+    @property
+    def _time_scale_type(self) -> type[TimeScale]:
+        return LogTimeScale if self.stretched else TimeScale
+
+    def _floor(self, km: float, seconds: np.ndarray) -> float:
+        return floor_of(km, seconds) if has_race_curves(self.inputs) else np.nan
+
+    def _time_scales(self) -> TimeScale:
+        """One for each course, and a last one for an unseen course."""
+        seconds = self.inputs["finish_s"][self.fitted]
+        rows = pd.Series(seconds).groupby(self.race_course[self.inputs["race"][self.fitted]]).indices
+        fields = [seconds[rows.get(course, slice(None))] for course in range(self.courses)]
+        km = self.inputs.get("course_km", np.full(self.courses, np.nan))[: self.courses]
+        km = np.append(km, km[0] if (km == km[0]).all() else np.nan)
+        floors = [self._floor(*field) for field in zip(km, [*fields, seconds], strict=True)]
+        return self._time_scale_type.of_fields([*fields, seconds], np.array(floors))
+
     def _runner_time_scale(self) -> TimeScale:
         return self.time_scales[self.race_course[self.inputs["race"][self.fitted]] if self.courses > 1 else 0]
 
     def _rows(self, sex: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-        rows = np.empty((len(sex), self.basis.shape[2]))
+        rows = self.basis[sex, first]
         for each, basis in enumerate(self.basis):
-            rows[sex == each] = self.ages.averaging(first[sex == each], last[sex == each]) @ basis
+            banded = (sex == each) & (first < last)
+            rows[banded] = self.ages.averaging(first[banded], last[banded]) @ basis
         return rows
 
     def _location_rows(self, rows: np.ndarray) -> np.ndarray:
         level = np.full((len(rows), 1), np.sqrt(self.form.priors.mu_variance))
-        return np.hstack([level, rows]) if self.form.cluster_curves else level
+        return (
+            np.hstack([level, rows[:, : self.cluster_basis.shape[2]]]) if self.form.cluster_curves else level
+        )
 
     def _cohorts(
-        self, race: np.ndarray, course: np.ndarray, sex: np.ndarray, first: np.ndarray, last: np.ndarray
+        self, race: np.ndarray, node: np.ndarray, sex: np.ndarray, first: np.ndarray, last: np.ndarray
     ) -> Cohorts:
         rows = self._rows(sex, first, last)
-        design = self.mixing[course][:, :, None] * (rows - self._centring[course])[:, None]
+        design = CurveDesign(self.tree, rows - self._centring[node], node)
         weight_set = race if self.form.weights == "race" else np.zeros(len(race), int)
         if self.form.weights == "group":  # the narrowest fitted group that covers the cohort
             _, own_sex, own_first, own_last = self.groups
@@ -254,9 +286,7 @@ class FinishModel:
             narrowest = np.where(covers, own_last - own_first, np.inf).argmin(axis=1)
             weight_set = np.where(covers.any(axis=1), narrowest, UNSEEN)
         mean_basis = self._location_rows(rows) @ self.rotation
-        return Cohorts(
-            design.reshape(len(rows), -1), mean_basis, weight_set, self.time_scales[course[:, None]]
-        )
+        return Cohorts(design, mean_basis, weight_set, self.time_scales[self.race_course[race, None]])
 
 
 def _distinct(*keys: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:

@@ -1,15 +1,48 @@
 """What a finishing-time fit records at each draw. Convergence is never judged on labelled clusters."""
 
 import numpy as np
+import pandas as pd
 
 from gpusampler.core.protocols import Arrays, Role, Variable
-from gpusampler.families.finish.model import Draws, FinishModel
+from gpusampler.families.finish.curve_priors import has_race_curves
+from gpusampler.families.finish.curve_tree import UNSEEN
+from gpusampler.families.finish.model import Cohorts, Draws, FinishModel
 from gpusampler.families.finish.warps import unwarped
 
 MOVES = ("mixture", "curve", "swap", "sketch")
 LEVELS = np.array([0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99])
 PROBE_AGE_LEVELS = np.array([0.05, 0.5, 0.95])
+# So many of the largest have their curves recorded at every draw. The others' follow from the coefficients.
+MOST_COURSES, MOST_RACES = 12, 30
 SCALE_SPAN = np.array([-0.6, 0.0, 0.6])  # latent hours: about the middle half of a field, and its centre
+
+
+def every_sex_and_age(model: FinishModel, races: np.ndarray, usual_year: np.ndarray) -> Cohorts:
+    """In each of these races. Where clusters have curves of their own, they take the top weights."""
+    race, ages = races[:, None, None] if model.stretched else np.array(UNSEEN), model.ages.points
+    return model.cohorts(
+        race, np.arange(model.sexes)[:, None], ages, ages, usual_year=usual_year[:, None, None]
+    )
+
+
+def shifts_of(model: FinishModel, draws: Draws, table: Cohorts) -> Arrays:
+    """`shift_min`, and for `fair` the `scale`, of `every_sex_and_age`: (draws, races, sexes, ages)."""
+    shape = (len(draws.sigma), -1, model.sexes, len(model.ages.points))
+    reference = np.s_[:, :, model.reference_sex, model.ages.reference, None, None]
+    curves, values = table.design.curves(draws.curve), {}
+    if model.stretched:
+        span = unwarped(model.warp.coefficients(curves), model.warp.knots, SCALE_SPAN[None, None])
+        fast, seconds, slow = np.moveaxis(table.time_scale.seconds(span), 2, 0)
+        spread = (slow - fast).reshape(shape)
+        values["scale"] = spread / spread[reference]
+    else:
+        mean_location = (draws.weights @ draws.location)[:, table.weight_set]
+        seconds = (curves[..., 0] + (mean_location * table.mean_basis).sum(axis=2)) * model.unit_s
+    minutes = seconds.reshape(shape) / 60
+    values["shift_min"] = minutes - minutes[reference]
+    if model.form.weights == "group":  # nothing links an age without runners to its neighbours
+        values["shift_min"][:, (table.weight_set < 0).reshape(shape[1:])] = np.nan
+    return values
 
 
 class Reported:
@@ -17,10 +50,10 @@ class Reported:
 
     def __init__(self, model: FinishModel) -> None:
         self.model, inputs, ages = model, model.inputs, model.ages.points
-        course_race = np.unique(model.race_course[:-1], return_index=True)[1]
-        # Where clusters have curves of their own, the mean shift is taken under the top weights.
-        race = course_race[:, None, None] if model.stretched else -1
-        self.table = model.cohorts(np.asarray(race), np.arange(model.sexes)[:, None], ages, ages)
+        self.courses = self._largest(model.race_course[inputs["race"]], MOST_COURSES)
+        course_race = np.unique(model.race_course[:-1], return_index=True)[1][self.courses]
+        several_years = np.bincount(model.race_course[:-1])[self.courses] > 1
+        self.table = every_sex_and_age(model, course_race, several_years)
         self.probes, probe_names, self.probe_seconds = self._probes()
         self.coords = {"sex": inputs["sex_names"], "age": ages, "probe": probe_names, "level": LEVELS}
         self.coords["weight_set"] = self._weight_set_names()
@@ -43,7 +76,7 @@ class Reported:
             "top_weight": Variable(stored, ("cluster",), "the weights that the sets vary around", "float32"),
         }
         if model.courses > 1:
-            self.coords["course"] = inputs["course_names"]
+            self.coords["course"] = inputs["course_names"][self.courses]
         if model.stretched:
             self.variables["scale"] = Variable(
                 judged, table, "spread of times against the reference runner's"
@@ -51,11 +84,16 @@ class Reported:
         if model.hierarchical:
             self.variables["gamma"] = Variable(Role.SHOWN, (), "concentration of the top weights")
         if model.basis.size:
-            self.coords["coefficient"] = np.arange(self.table.design.shape[1])
+            self.coords["coefficient"] = np.arange(model.tree.shape[0])
             self.coords["channel"] = np.arange(len(model.warp.channels))
             dims = ("coefficient", "channel")
             self.variables["curve_coefficient"] = Variable(
-                stored, dims, "standard normal under the prior", "float32"
+                stored, dims, "normal under the prior, with sd 1 or a curve_spread", "float32"
+            )
+        if model.tree.spread_names:
+            self.coords["spread"] = np.array(model.tree.spread_names)
+            self.variables["curve_spread"] = Variable(
+                Role.SHOWN, ("spread",), "how much the curves vary, against what the prior expects"
             )
         for move in MOVES:
             self.variables[f"{move}_acceptance"] = Variable(
@@ -74,23 +112,8 @@ class Reported:
         }
 
     def _shifts(self, draws: Draws) -> Arrays:
-        model, table = self.model, self.table
-        shape = (len(draws.sigma), model.courses, model.sexes, -1)
-        reference = np.s_[:, :, model.reference_sex, model.ages.reference, None, None]
-        curves, values = model.curves(draws.curve, table.design), {}
-        if model.stretched:
-            span = unwarped(model.warp.coefficients(curves), model.warp.knots, SCALE_SPAN[None, None])
-            fast, seconds, slow = np.moveaxis(table.time_scale.seconds(span), 2, 0)
-            spread = (slow - fast).reshape(shape)
-            values["scale"] = spread / spread[reference]
-        else:
-            mean_location = (draws.weights @ draws.location)[:, table.weight_set]
-            seconds = (curves[..., 0] + (mean_location * table.mean_basis).sum(axis=2)) * model.unit_s
-        minutes = seconds.reshape(shape) / 60
-        values["shift_min"] = minutes - minutes[reference]
-        if model.form.weights == "group":  # nothing links an age without runners to its neighbours
-            values["shift_min"][:, (table.weight_set < 0).reshape(shape[1:])] = np.nan
-        return values if model.courses > 1 else {name: value[:, 0] for name, value in values.items()}
+        values = shifts_of(self.model, draws, self.table)
+        return values if self.model.courses > 1 else {name: value[:, 0] for name, value in values.items()}
 
     def _clusters(self, draws: Draws) -> Arrays:
         """Clusters that hold any weight to speak of, fastest first."""
@@ -106,6 +129,11 @@ class Reported:
             "top_weight": weights[:, -1],
         }
 
+    def _largest(self, labels: np.ndarray, most: int) -> np.ndarray:
+        """The commonest labels, in their own order. Release 0.1.0 recorded all."""
+        by_size = np.argsort(-np.bincount(labels), kind="stable")
+        return np.sort(by_size[:most] if has_race_curves(self.model.inputs) else by_size)
+
     def _probes(self) -> tuple:
         """The reference runner in each race; and young, middling and old ones where their mixtures differ."""
         model, inputs = self.model, self.model.inputs
@@ -113,7 +141,10 @@ class Reported:
         races = range(model.races) if model.form.weights == "race" else [-1]
         probes = [(race, model.reference_sex, reference_age) for race in races]
         if model.form.cluster_curves or model.form.curves in ("none", "stretch"):
-            for first in np.unique(model.race_course[races], return_index=True)[1] + races[0]:
+            with_curves = np.unique(model.race_course[races], return_index=True)[1] + races[0]
+            if model.stretched and has_race_curves(inputs):
+                with_curves = self._largest(inputs["race"], MOST_RACES)
+            for first in with_curves:
                 for each in range(min(model.sexes, 2)):
                     own = inputs["age_low"][inputs["sex"] == each]
                     nearest = model.ages.nearest(np.quantile(own, PROBE_AGE_LEVELS, method="nearest"))
@@ -123,9 +154,8 @@ class Reported:
         names = [
             f"{race_names[r]} {inputs['sex_names'][s]} {a:g}" for r, s, a in zip(race, sex, age, strict=True)
         ]
-        observed = {
-            r: np.quantile(inputs["finish_s"][(inputs["race"] == r) | (r < 0)], LEVELS) for r in races
-        }
+        seconds, rows = inputs["finish_s"], pd.Series(inputs["race"]).groupby(inputs["race"]).indices
+        observed = {r: np.quantile(seconds[rows.get(r, slice(None))], LEVELS) for r in races}
         return model.cohorts(race, sex, age, age), np.array(names), np.array([observed[r] for r in race])
 
     def _weight_set_names(self) -> np.ndarray:

@@ -5,9 +5,15 @@ from typing import Self
 
 import numpy as np
 
+from gpusampler.data.distances import fastest_possible_s
+
 TYPICAL_HOURS = 4.25
 MARATHON_MEDIANS_H = (2.9, 7.0)  # a field whose median lies outside is scaled to TYPICAL_HOURS
 FLOOR_MARGIN = (0.015, 3.0)  # a floor lies a + b/√runners below the fastest time, on the log scale
+FLOOR_OVER_BOUND = 1.025  # puts the floor 0.6% inside the record: 1:59:53 for a marathon
+FLOOR_OF_MEDIAN = (
+    0.42  # with no distance: a mass field's median is 2.1 times the record, and a slow one's 2.4
+)
 BARRIER = 0.05  # the floor is felt within about this share of it
 STEEPEST = BARRIER / 4  # nearer to the floor the scale goes on straight, so that every time has a value
 
@@ -19,14 +25,16 @@ class TimeScale:
     unit_s: np.ndarray  # seconds to the hour
 
     @classmethod
-    def of_field(cls, seconds: np.ndarray) -> Self:
+    def of_field(cls, seconds: np.ndarray, floor_s: float = np.nan) -> Self:
         typical = np.median(seconds)
         is_marathon = MARATHON_MEDIANS_H[0] <= typical / 3600 <= MARATHON_MEDIANS_H[1]
         return cls(np.array(3600.0 if is_marathon else typical / TYPICAL_HOURS))
 
     @classmethod
-    def of_fields(cls, fields: list[np.ndarray]) -> Self:
-        return cls(*np.array([astuple(cls.of_field(seconds)) for seconds in fields]).T)
+    def of_fields(cls, fields: list[np.ndarray], floors_s: np.ndarray) -> Self:
+        return cls(
+            *np.array([astuple(cls.of_field(*field)) for field in zip(fields, floors_s, strict=True)]).T
+        )
 
     def __getitem__(self, index: np.ndarray | int) -> Self:
         return type(self)(*(np.asarray(values[index]) for values in vars(self).values()))
@@ -44,7 +52,7 @@ class TimeScale:
 
 @dataclass(frozen=True)
 class LogTimeScale(TimeScale):
-    """A log scale that steepens just under the fastest time, as nobody runs far beyond the best.
+    """A log scale that steepens near the world record, so that no time is graded far beyond it.
 
     With u = log(time / floor), it is u - BARRIER²/u, in hours at the field's typical time.
     """
@@ -52,9 +60,11 @@ class LogTimeScale(TimeScale):
     floor_s: np.ndarray
 
     @classmethod
-    def of_field(cls, seconds: np.ndarray) -> Self:
-        margin = FLOOR_MARGIN[0] + FLOOR_MARGIN[1] / np.sqrt(len(seconds))
-        return cls(np.array(np.median(seconds) / TYPICAL_HOURS), np.array(np.min(seconds) * np.exp(-margin)))
+    def of_field(cls, seconds: np.ndarray, floor_s: float = np.nan) -> Self:
+        """With no floor, it lies under the fastest time, as in the traces of release 0.1.0."""
+        if np.isnan(floor_s):
+            floor_s = np.min(seconds) * np.exp(-FLOOR_MARGIN[0] - FLOOR_MARGIN[1] / np.sqrt(len(seconds)))
+        return cls(np.array(np.median(seconds) / TYPICAL_HOURS), np.array(floor_s))
 
     def values(self, seconds: np.ndarray) -> np.ndarray:
         return TYPICAL_HOURS * (_barred(np.log(seconds / self.floor_s))[0] - self._centre())
@@ -70,6 +80,13 @@ class LogTimeScale(TimeScale):
 
     def _centre(self) -> np.ndarray:
         return _barred(np.log(self.unit_s * TYPICAL_HOURS / self.floor_s))[0]
+
+
+def floor_of(km: float, seconds: np.ndarray) -> float:
+    """No one row can move it, as it follows from the distance, or else from the field's median."""
+    if np.isnan(km):
+        return FLOOR_OF_MEDIAN * float(np.median(seconds))
+    return FLOOR_OVER_BOUND * float(fastest_possible_s(km))
 
 
 def _barred(above: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,19 +7,23 @@ that `backends.shifted` describes, and `pull_back` turns a gradient the other wa
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from gpusampler.backends.shifted import WARP_TERMS
-from gpusampler.families.finish.curves import squared_exponential
+from gpusampler.families.finish.curves import eigenbasis, squared_exponential
 from gpusampler.families.finish.forms import Priors
 
 # In hours about the group's typical time: 0.52 to 1.9 times it, and closest where most runners finish.
 STRETCH_KNOTS = np.array([-2.8, -1.9, -1.2, -0.65, -0.2, 0.25, 0.75, 1.5, 2.8])
 BEND_LENGTH = 0.6  # in knots
+FIELD_SD = 0.75  # hours: the usual spread of a group's times
 
 
 class Warp(Protocol):
     knots: np.ndarray
     channels: np.ndarray  # mixes independent curves into the channels
+    principal_channels: np.ndarray  # the same prior, turned so that the first few carry the most
+    principal_information: np.ndarray  # about what one runner tells of each of those
 
     def coefficients(self, curves: np.ndarray) -> np.ndarray: ...
 
@@ -30,7 +34,8 @@ class Shift:
     """y = x - θ."""
 
     knots = np.zeros(0)
-    channels = np.ones((1, 1))
+    channels = principal_channels = np.ones((1, 1))
+    principal_information = np.ones(1)
 
     def coefficients(self, curves: np.ndarray) -> np.ndarray:
         coefficients = np.zeros((*curves.shape[:-1], WARP_TERMS))
@@ -56,6 +61,12 @@ class Stretch:
         self.channels = np.eye(1 + len(unit))
         of_shifts = priors.theta_variance * (1 + priors.omega_ratio / 2) + priors.delta_variance
         self.channels[1:, 1:] = np.linalg.cholesky(covariance / of_shifts).T
+        # A runner tells about 1 / sd² of the shift, and 2 of the log slope where they finish.
+        near = np.gradient(self.knots) * np.exp(-0.5 * (self.knots / FIELD_SD) ** 2)
+        weighted = self.channels[1:, 1:] * np.sqrt(2 * near / near.sum())
+        turned = eigenbasis(weighted.T @ weighted, 0.0)
+        self.principal_channels = block_diag(1, turned.T / np.sqrt(2 * near / near.sum()))
+        self.principal_information = np.append(FIELD_SD**-2, (turned**2).sum(axis=0))
         gradients = np.diff(unit) / np.diff(self.knots)
         bends = np.diff(gradients, prepend=0, append=0)
         self._by_slope = np.column_stack([-bends @ np.maximum(-self.knots, 0) ** 2 / 2, unit[0], bends])

@@ -29,11 +29,16 @@ PRIORS = {"sigma_shape": 4.0, "sigma_scale": 0.6, "alpha_shape": 3.0, "alpha_rat
 
 @cache
 def small_model(name):
-    """Sixteen runners on two courses, one of them with only an age band."""
+    """Sixteen runners on two courses, one of them with only an age band.
+
+    A name may go on with a variant: "fair, over a covariate", or "fair, by course" as release 0.1.0 had it.
+    """
+    name, _, variant = name.partition(", ")
     field = pd.DataFrame(
         {
             "race": ["hill", "flat"] * 8,
-            "year": 2020,
+            "year": [2020] * 12 + [2021] * 4 if name == "fair" else 2020,
+            "dose": np.arange(16) % 3,
             "sex": list("MMFF") * 4,
             "age": ["30"] * 8 + ["45"] * 7 + ["30-34"],
             "finish_s": np.linspace(11_000, 19_000, 16),
@@ -42,7 +47,10 @@ def small_model(name):
     hierarchical = name in ("h-addp", "gaussian-hdp", "fair")
     priors = PRIORS | ({"gamma_shape": 4.0, "gamma_rate": 3.0} if hierarchical else {})
     settings = Settings(model=name, priors=priors)
-    return FinishModel(prepare(field, settings, {}).inputs, settings)
+    inputs = prepare(field, settings, {"covariate": "dose"} if variant == "over a covariate" else {}).inputs
+    if variant == "by course":
+        inputs = {key: x for key, x in inputs.items() if not key.startswith(("reference_", "course_km"))}
+    return FinishModel(inputs, settings)
 
 
 def draw_prior(model, chains, rng):
@@ -56,11 +64,14 @@ def draw_prior(model, chains, rng):
         shapes = np.maximum(alpha[:, None, None] * np.exp(log_weights), 1e-30).repeat(model.weight_sets, 1)
         log_weights = np.log(rng.gamma(shapes + 1)) + np.log(rng.random(shapes.shape)) / shapes
         log_weights -= logsumexp(log_weights, axis=2, keepdims=True)
+    tree = model.tree
+    log_spread = rng.normal(0, tree.spread_prior, (chains, len(tree.spread_prior)))
     return State(
         Weights(log_weights, log_top, -drops.sum(axis=1), alpha, gamma),
         rng.standard_normal((chains, atoms, len(model.rotation))),
-        rng.standard_normal((chains, model.group_cohorts.design.shape[1], len(model.warp.channels))),
+        rng.normal(0, np.exp(tree.by_coefficient(log_spread))).reshape(chains, *tree.shape),
         (priors.sigma_scale / rng.gamma(priors.sigma_shape, 1, chains)) ** 0.5,
+        log_spread,
     )
 
 
@@ -73,7 +84,7 @@ def draw_values(model, state, rng):
     cluster = (log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=2, keepdims=True)
     means = model.means(state.location, field.mean_basis)[:, field.row_means[row]]
     latent = rng.normal(np.take_along_axis(means, cluster, 2), state.sigma[:, None, None])
-    warp = model.warp.coefficients(model.curves(state.curve, model.group_cohorts.design))
+    warp = model.warp.coefficients(model.group_cohorts.design.curves(state.curve))
     values = unwarped(warp[:, field.cell_warp[cell]], field.knots, latent)[..., 0]
     return np.take_along_axis(values, np.lexsort((values, np.broadcast_to(cell, values.shape))), 1)
 
@@ -81,9 +92,11 @@ def draw_values(model, state, rng):
 class OwnData(Target):
     """Each chain has data of its own, so the moves run on a whole batch, and only the kernels one by one."""
 
+    device = CpuBackend()
+
     def __init__(self, model, values):
         fields = [replace(model.field, values=own) for own in values.astype(np.float32)]
-        targets = [Target(model, field, CpuBackend()) for field in fields]
+        targets = [Target(model, field, self.device) for field in fields]
         vars(self).update(vars(targets[0]), group_ends=np.stack([each.group_ends for each in targets]))
         self.kernels, self._each = self, [(slice(c, c + 1), x.kernels) for c, x in enumerate(targets)]
 
@@ -135,6 +148,12 @@ def statistics(target, state):
         curves = target.curves(state)
         values |= {"shift": curves[:, 0, 0], "shifts": np.abs(curves[..., 0]).mean(axis=1)}
         values |= {"last channel": curves[:, -1, -1], "roughness": (state.curve**2).sum(axis=(1, 2))}
+    tree = target.model.tree
+    standardised = state.curve.reshape(len(top), -1) * np.exp(-tree.by_coefficient(state.log_spread))
+    for name, log_spread, squares in zip(
+        tree.spread_names, state.log_spread.T, tree.by_spread(standardised**2).T, strict=True
+    ):
+        values |= {name: log_spread, f"square of {name}": log_spread**2, f"coefficients of {name}": squares}
     return values
 
 
@@ -206,12 +225,20 @@ def failures(name, move):
         *((name, "gibbs") for name in ("addp", "h-addp", "cluster-shifts", "fair")),
         *((name, "mixture") for name in ("addp", "h-addp", "cluster-shifts")),
         *((name, "curve") for name in ("addp", "fair")),
+        ("fair, by course", "curve"),
+        ("fair, over a covariate", "curve"),
+        ("addp, over a covariate", "gibbs"),
         ("cluster-shifts", "swap"),
         ("h-addp", "all, on a sketch"),
     ],
 )
 def test_the_joint_distribution_is_kept(name, move):
     assert not failures(name, move)
+
+
+def test_race_curves_keep_the_joint_distribution_on_cuda(cuda_backend, monkeypatch):
+    monkeypatch.setattr(OwnData, "device", cuda_backend)
+    assert not failures("fair", "curve")
 
 
 def test_a_dropped_jacobian_is_caught(monkeypatch):

@@ -2,51 +2,84 @@
 
 Its steps turn through an exact angle where the posterior is Gaussian. One step of a quarter turn is a
 Fisher-scoring proposal, which serves the additive shifts; the stretch of `fair` takes a few smaller ones.
+
+The learned spreads move too. In place of a coefficient x with log spread λ, the move holds
+u = x · exp(-w (λ - typical λ)), where w is the prior's share of its precision. So a coefficient that the data
+fix stays put as its spread changes, and one that they say nothing of follows it.
 """
 
 import numpy as np
 
 from gpusampler.backends.shifted import LogLikelihood
 from gpusampler.families.finish.model import FinishModel
-from gpusampler.families.finish.moves.arrow import ArrowFactor
 from gpusampler.families.finish.moves.state import Evaluated, Target, metropolis
+from gpusampler.families.finish.tree_factor import TreeFactor
 
 NUDGE = 0.01  # for finite differences, in hours or log scale
+
+
+class CurveMass:
+    """The prior's precision plus the positive part of each group's curvature."""
+
+    def __init__(self, model: FinishModel, curvature: np.ndarray, typical_log_spread: np.ndarray) -> None:
+        tree, (values, vectors) = model.tree, np.linalg.eigh(curvature)
+        self.typical = typical_log_spread
+        self.factor = TreeFactor(
+            model.group_cohorts.design,
+            (vectors * np.maximum(values, 0)[:, None]) @ vectors.mT,
+            np.exp(-2 * tree.by_coefficient(typical_log_spread)[0]),
+        )
+        self.follows = share = self.factor.prior_share
+        information = tree.by_spread((share * (1 - share) + 2 * (1 - share) ** 2)[None])
+        self.spread_sd = (np.array(tree.spread_prior) ** -2.0 + information) ** -0.5
 
 
 def curve_move(
     target: Target,
     current: Evaluated,
-    mass: ArrowFactor,
+    mass: CurveMass,
     angle: np.ndarray,
     steps: int,
     rng: np.random.Generator,
 ) -> tuple[Evaluated, np.ndarray]:
     model, (state, likelihood) = target.model, current
-    design, mixture = model.group_cohorts.design, target.mixture(state)
+    tree, design, mixture = model.tree, model.group_cohorts.design, target.mixture(state)
     kick, drift = np.tan(angle / 2)[:, None], np.sin(angle)[:, None]
+    count, follows, prior = state.curve[0].size, mass.follows, np.array(tree.spread_prior)
 
-    def force(curve: np.ndarray, curves: np.ndarray, likelihood: LogLikelihood) -> np.ndarray:
-        gradient = (
-            design.T @ model.warp.pull_back(curves, likelihood.gradient) @ model.warp.channels.T - curve
-        )
-        return mass.whiten(gradient.reshape(len(curve), -1))
+    def log_factor(log_spread: np.ndarray) -> np.ndarray:
+        """log(x / u)."""
+        return follows * tree.by_coefficient(log_spread - mass.typical)
 
-    def energy(curve: np.ndarray, momentum: np.ndarray) -> np.ndarray:
-        return ((curve**2).sum(axis=(1, 2)) + (momentum**2).sum(axis=1)) / 2
+    def force(x: np.ndarray, log_spread: np.ndarray, curves: np.ndarray, at: LogLikelihood) -> np.ndarray:
+        pull = design.pull_back(model.warp.pull_back(curves, at.gradient))
+        restoring = x * np.exp(-2 * tree.by_coefficient(log_spread))
+        on_spreads = tree.by_spread(follows * x * pull + (1 - follows) * (x * restoring - 1))
+        on_coefficients = mass.factor.whiten((pull - restoring) * np.exp(log_factor(log_spread)))
+        return np.hstack([on_coefficients, mass.spread_sd * (on_spreads - log_spread / prior**2)])
 
-    curve, push = state.curve, force(state.curve, target.curves(state), likelihood)
+    def energy(x: np.ndarray, log_spread: np.ndarray, momentum: np.ndarray) -> np.ndarray:
+        own = tree.by_coefficient(log_spread)
+        of_coefficients = (x * np.exp(-own)) ** 2 / 2 + own - log_factor(log_spread)
+        return of_coefficients.sum(axis=1) + (np.hstack([log_spread / prior, momentum]) ** 2).sum(axis=1) / 2
+
+    x, log_spread = state.curve.reshape(-1, count), state.log_spread
+    u, push = x * np.exp(-log_factor(log_spread)), force(x, log_spread, target.curves(state), likelihood)
     momentum = rng.standard_normal(push.shape)
-    before = energy(curve, momentum)
+    before = energy(x, log_spread, momentum)
     for _ in range(steps):
         momentum = momentum + kick * push
-        curve = curve + mass.colour(drift * momentum).reshape(curve.shape)
-        curves = model.curves(curve, design)
+        u = u + mass.factor.colour(drift * momentum[:, :count])
+        log_spread = log_spread + mass.spread_sd * drift * momentum[:, count:]
+        x = u * np.exp(log_factor(log_spread))
+        curves = design.curves(x.reshape(state.curve.shape))
         likelihood = target.kernels.likelihood(model.warp.coefficients(curves), mixture, gradient=True)
-        push = force(curve, curves, likelihood)
+        push = force(x, log_spread, curves, likelihood)
         momentum = momentum + kick * push
-    proposed = Evaluated(state._replace(curve=curve), likelihood)
-    return metropolis(current, proposed, before - energy(curve, momentum), rng)
+    proposed = Evaluated(
+        state._replace(curve=x.reshape(state.curve.shape), log_spread=log_spread), likelihood
+    )
+    return metropolis(current, proposed, before - energy(x, log_spread, momentum), rng)
 
 
 def group_curvature(target: Target, current: Evaluated) -> np.ndarray:
@@ -61,22 +94,3 @@ def group_curvature(target: Target, current: Evaluated) -> np.ndarray:
         columns.append((gradient - warp.pull_back(curves + nudge, nudged.gradient)).mean(axis=0) / NUDGE)
     curvature = np.stack(columns, axis=-1)
     return (curvature + curvature.mT) / 2
-
-
-def curve_mass(model: FinishModel, curvature: np.ndarray) -> ArrowFactor:
-    """The prior's precision plus the positive part of each group's curvature. Courses are the blocks."""
-    values, vectors = np.linalg.eigh(curvature)
-    vectors = model.warp.channels @ vectors
-    by_group = (vectors * np.maximum(values, 0)[:, None]) @ vectors.mT
-    coefficients, channels = model.basis.shape[2], len(model.warp.channels)
-    size, shared_share = coefficients * channels, model.mixing[0, 0]
-    rows = model.group_cohorts.design[:, :coefficients]
-    by_course = np.empty((model.courses, size, size))
-    for course, information in enumerate(by_course):
-        own = model.groups[0] == course
-        products = np.tensordot(rows[own, :, None] * rows[own, None], by_group[own], (0, 0))
-        information[...] = products.swapaxes(1, 2).reshape(size, size)
-    corner = np.eye(size) + by_course.sum(axis=0)
-    blocks = by_course[: model.mixing.shape[1] - 1]
-    ratio = model.mixing[0, 1:].sum() / shared_share  # of a course's own part to the shared one
-    return ArrowFactor(corner[None], (np.eye(size) + ratio**2 * blocks)[None], ratio * blocks[None])

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from gpusampler.backends.shifted import GRID_BLOCK, GRID_WINDOW, Dynamics, Phase
-from gpusampler.families.finish.moves.state import Evaluated, State, Target, metropolis
+from gpusampler.families.finish.moves.state import Evaluated, Target, metropolis
 from gpusampler.mcmc.weights import Weights, draw_tilt, log_gamma_variates, log_total, normalised
 
 # The runners (DP) or tables (HDP) expected in the smallest atom that moves. Smaller ones barely touch the
@@ -78,7 +78,7 @@ def mixture_move(
     else:
         moved = Weights(log_weights, log_weights[:, 0], weights.log_rest, weights.alpha, weights.gamma)
     location = _unpack(state.location.mT, end.location, moving, packed).mT
-    proposed = target.evaluate(State(moved, location, state.curve, np.exp(end.log_sigma)))
+    proposed = target.evaluate(state._replace(weights=moved, location=location, sigma=np.exp(end.log_sigma)))
 
     before = energy(target, start, momentum, totals, packed, dynamics)
     after = energy(target, end, end_momentum, log_total(log_size)[..., 0], packed, dynamics)

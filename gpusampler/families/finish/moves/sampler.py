@@ -6,8 +6,7 @@ import numpy as np
 
 from gpusampler.core.protocols import Arrays, Backend, Iteration
 from gpusampler.families.finish.model import Draws, FinishModel
-from gpusampler.families.finish.moves.arrow import ArrowFactor
-from gpusampler.families.finish.moves.curve_move import curve_mass, curve_move, group_curvature
+from gpusampler.families.finish.moves.curve_move import CurveMass, curve_move, group_curvature
 from gpusampler.families.finish.moves.gibbs import gibbs_update
 from gpusampler.families.finish.moves.mixture_move import MixtureTuning, mixture_move
 from gpusampler.families.finish.moves.start import scattered_start
@@ -39,7 +38,7 @@ class FinishSampler:
         self.moves = [self._move_mixture]
         self.moves += [self._move_curve] if model.basis.size else []
         self.moves += [] if self.projections is None else [self._move_swap]
-        self._mass: tuple[np.ndarray, ArrowFactor] | None = None
+        self._mass: tuple[np.ndarray, CurveMass] | None = None
 
     def start(self, iteration: Iteration) -> Arrays:
         state = scattered_start(self.exact, len(iteration.chains), iteration.rng)
@@ -71,6 +70,7 @@ class FinishSampler:
         values = state | self.reported.values(
             Draws(state["curve"], state["location"], weights, state["sigma"])
         )
+        values["curve_spread"] = np.exp(State.of(state).log_spread)
         return {name: values[name] for name in self.reported.variables}
 
     def _move_summed_out(self, state: State, arrays: Arrays, iteration: Iteration) -> Evaluated:
@@ -109,12 +109,18 @@ class FinishSampler:
 
     def _move_curve(self, current: Evaluated, arrays: Arrays, iteration: Iteration) -> Evaluated:
         unmeasured = not arrays["curvature"].any()
+        typical = arrays.setdefault("typical_log_spread", 0 * current.state.log_spread[:1])
         if unmeasured or (iteration.tuning and iteration.number % 5 == 0):
             memory = 0.0 if unmeasured or _early(iteration) else 0.8
             measured = group_curvature(self.sketch, current)
             arrays["curvature"] = memory * arrays["curvature"] + (1 - memory) * measured
+            spreads = current.state.log_spread.mean(axis=0, keepdims=True)
+            arrays["typical_log_spread"] = memory * typical + (1 - memory) * spreads
         if self._mass is None or not np.array_equal(self._mass[0], arrays["curvature"]):
-            self._mass = arrays["curvature"], curve_mass(self.model, arrays["curvature"][0])
+            self._mass = (
+                arrays["curvature"],
+                CurveMass(self.model, arrays["curvature"][0], arrays["typical_log_spread"]),
+            )
         angle = float(arrays["angle"])
         steps = min(math.ceil(LEAST_TURN / angle), MOST_CURVE_STEPS)
         angles = min(angle, 1.1 * math.pi / 2 / steps) * iteration.rng.uniform(0.8, 1, len(iteration.chains))

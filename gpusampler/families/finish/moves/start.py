@@ -17,10 +17,8 @@ def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> St
     easily than gained, so a chain that started coarse could stay in a poor mode for thousands of iterations.
     """
     model, field = target.model, target.field
-    shifts, spread = model.ridge_fit
-    curve = np.zeros((chains, len(shifts), len(model.warp.channels)))
-    curve[..., 0] = shifts
-    curve += 0.2 * rng.standard_normal(curve.shape)
+    curve, spread = model.ridge_fit
+    curve = curve + 0.2 * rng.standard_normal((chains, *curve.shape))
 
     plenty = ATOMS_BY_GROUP if model.form.weights == "group" else ATOMS  # many sets shed theirs slowly
     atoms = int(rng.integers(*plenty) * len(field.values) ** 0.11)
@@ -29,6 +27,7 @@ def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> St
         np.zeros(0),
         curve,
         rng.uniform(*SIGMAS, chains),
+        0.2 * rng.standard_normal((chains, len(model.tree.spread_names))),
     )
     low, high = target.extent(target.warp(state))
     places = (np.arange(atoms) + rng.random((chains, atoms))) / atoms

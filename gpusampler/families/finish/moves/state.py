@@ -19,13 +19,15 @@ class State(NamedTuple):
     location: np.ndarray  # (chains, slots, dimensions)
     curve: np.ndarray  # (chains, coefficients, channels)
     sigma: np.ndarray  # (chains,)
+    log_spread: np.ndarray  # (chains, learned spreads of the curves)
 
     def arrays(self) -> Arrays:
-        return self.weights.arrays() | {"location": self.location, "curve": self.curve, "sigma": self.sigma}
+        return self.weights.arrays() | dict(zip(self._fields[1:], self[1:], strict=True))
 
     @classmethod
     def of(cls, arrays: Arrays) -> "State":
-        return cls(Weights.of(arrays), arrays["location"], arrays["curve"], arrays["sigma"])
+        log_spread = arrays.get("log_spread", np.zeros((len(arrays["sigma"]), 0)))  # 0.1.0 learned none
+        return cls(Weights.of(arrays), arrays["location"], arrays["curve"], arrays["sigma"], log_spread)
 
 
 class Evaluated(NamedTuple):
@@ -44,7 +46,7 @@ class Target:
         np.maximum.at(self.group_ends[:, 1], field.cell_warp, field.values[field.cell_start[1:] - 1])
 
     def curves(self, state: State) -> np.ndarray:
-        return self.model.curves(state.curve, self.model.group_cohorts.design)
+        return self.model.group_cohorts.design.curves(state.curve)
 
     def warp(self, state: State) -> np.ndarray:
         return self.model.warp.coefficients(self.curves(state))

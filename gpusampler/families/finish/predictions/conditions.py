@@ -11,8 +11,8 @@ from typing import Protocol
 import numpy as np
 from scipy.special import ndtri
 
+from gpusampler.families.finish.curve_tree import UNSEEN
 from gpusampler.families.finish.distribution import Distributions
-from gpusampler.families.finish.model import UNSEEN
 from gpusampler.families.finish.predictions.lattice import apply_by_kind
 from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, Races
 from gpusampler.families.finish.time_scale import TimeScale
@@ -44,6 +44,7 @@ class Conditions:
     def __init__(self, posterior: Posterior, races: Races | None, *, new_year: bool = False) -> None:
         self.model, self.draws = posterior.model, posterior.draws
         self._race = UNSEEN if races is None else races.indices[0]
+        self._usual_year = new_year or (races is not None and len(races.indices) > 1)
         self._one_mixture = not self.model.form.cluster_curves and self.model.form.weights != "group"
         self._any_kind = posterior.reference
         if self.model.form.weights == "race":
@@ -54,7 +55,7 @@ class Conditions:
             self.draws = self.draws._replace(weights=weights[:, None])
 
     def distributions(self, kinds: Kinds, time_scale: TimeScale | None = None) -> Distributions:
-        cohorts = self.model.cohorts(np.array(self._race), *kinds)
+        cohorts = self.model.cohorts(np.array(self._race), *kinds, usual_year=self._usual_year)
         if self.model.form.weights == "race":
             cohorts = cohorts._replace(weight_set=np.zeros_like(cohorts.weight_set))
         return self.model.distributions(

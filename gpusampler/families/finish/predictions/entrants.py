@@ -1,16 +1,17 @@
 """Runners from a file, or one typed in, in the terms of a fit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
+from gpusampler.data.distances import RaceDistance
 from gpusampler.data.results import Source, read_results
 from gpusampler.data.times import parse_time
-from gpusampler.families.finish.inputs import axis_values
+from gpusampler.families.finish.inputs import axis_values, pooled_labels
 from gpusampler.families.finish.predictions.bands import parse_band
 from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, band_name, position
 
@@ -27,6 +28,7 @@ class Entrants:
     course: pd.Series
     skipped: pd.Series  # why a row can have no result, or ""
     rows: pd.DataFrame | None = None
+    distances: Mapping[str, RaceDistance] = field(default_factory=dict)  # by race
 
     def by_race(self) -> dict[str, np.ndarray]:
         """The usable rows of each race."""
@@ -40,6 +42,7 @@ def read_entrants(
     sources: Source | Sequence[Source],
     columns: Mapping[str, str] | None,
     *,
+    distance: str | float | None = None,
     keep_rows: bool = False,
 ) -> Entrants:
     """A group or a covariate comes from the column that the fit used, unless `columns` names one."""
@@ -51,21 +54,23 @@ def read_entrants(
                 f"this fit has no {axis}, as it was made without {option('columns', {axis: 'COLUMN'})}"
             )
     need = ["finish", *filter(None, posterior.axes)]
-    results = read_results(sources, columns={**chosen, **(columns or {})}, need=need, keep_rows=keep_rows)
+    results = read_results(
+        sources, columns={**chosen, **(columns or {})}, distance=distance, need=need, keep_rows=keep_rows
+    )
     results.require_usable()
     posterior.notes += results.notes
     runners, skipped = results.runners, results.runners["skipped"]
     labels, low, high = axis_values(runners, posterior.axes)
     found = [position(label, posterior.sex_names) for label in labels.cat.categories]
     sex = np.array([-1 if index is None else index for index in [*found, None]])[labels.cat.codes]
-    skipped = _with_reason(skipped, sex < 0, f"the fit has no runners of this {posterior.axes[0]}")
+    skipped = with_reason(skipped, sex < 0, f"the fit has no runners of this {posterior.axes[0]}")
     kinds, usable = Kinds(sex, low, high), (skipped == "").to_numpy()
     unknown = np.zeros(len(sex), bool)
     unknown[usable] = ~posterior.knows(kinds.take(usable))
-    skipped = _with_reason(skipped, unknown, _UNKNOWN_GROUP)
-    return Entrants(
-        kinds, runners["finish_s"].to_numpy(float), runners["race"], runners["course"], skipped, results.rows
-    )
+    skipped = with_reason(skipped, unknown, _UNKNOWN_GROUP)
+    race, course = pooled_labels(runners, str(posterior.inputs.get("pooling", "")))
+    seconds = runners["finish_s"].to_numpy(float)
+    return Entrants(kinds, seconds, race, course, skipped, results.rows, results.distances)
 
 
 def held_out_entrants(posterior: Posterior) -> Entrants:
@@ -126,5 +131,7 @@ def _as_read(field: str, value: object) -> pd.Series:
     return read_results(pd.DataFrame({field: [str(value)]}), need=()).runners.iloc[0]
 
 
-def _with_reason(skipped: pd.Series, rows: np.ndarray, reason: str) -> pd.Series:
-    return skipped.cat.add_categories(reason).mask(rows & (skipped == ""), reason)
+def with_reason(skipped: pd.Series, rows: np.ndarray, reason: str) -> pd.Series:
+    return skipped.cat.add_categories([reason] * (reason not in skipped.cat.categories)).mask(
+        rows & (skipped == ""), reason
+    )

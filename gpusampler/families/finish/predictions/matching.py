@@ -1,23 +1,74 @@
-"""Whether a file's race is one that the fit has seen."""
+"""Which field a file's race is graded against: a fitted one, the reference, or its own rows."""
 
 import re
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.errors import InputError
+from gpusampler.core.spelling import option
+from gpusampler.data.distances import RaceDistance, distance_name
 from gpusampler.data.output import format_time
 from gpusampler.families.finish.predictions.conditions import Conditions
-from gpusampler.families.finish.predictions.entrants import beyond_ages
+from gpusampler.families.finish.predictions.entrants import Entrants, beyond_ages
 from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, Races, position
 
-SMALL_FIELD = 50
+SMALL_FIELD = 50  # fewer rows are a few runners, and no field to be graded against
+_FEW_MARATHONERS = (0.62, 1.9)  # their median against the reference's: from 2:42, which is a slow half
 _OTHER_PACE = 0.05  # in log time
 _NAMED_YEAR = re.compile(r"(?!race-\d{4}$).+-\d{4}")  # the reader calls a race with no name "race"
 
 
 class FieldWarning(UserWarning):
     """A race's runners do not agree with the fit."""
+
+
+class Baseline(NamedTuple):
+    """With no `races`, the rows are a whole field, and are graded against themselves."""
+
+    posterior: Posterior
+    races: Races | None
+    km: float
+
+
+def baseline_for(
+    posterior: Posterior, entrants: Entrants, name: str, rows: np.ndarray, named: Races | None
+) -> Baseline:
+    """For one race's rows. `named` is where the user says that they were run."""
+    seconds, distance = entrants.seconds[rows], entrants.distances.get(name, RaceDistance())
+    races = named or fitted_race(posterior, name, entrants.kinds.take(rows), seconds)
+    if races and not named and distance.stated and posterior.is_other_distance(races, distance.km):
+        races = None
+    if not races and len(rows) >= SMALL_FIELD:
+        return Baseline(
+            posterior.reference_at(distance.km) if posterior.is_reference else posterior, None, distance.km
+        )
+    stated_km = distance.km if distance.stated else np.nan
+    if races:
+        posterior.require_distance(races, stated_km)
+        baseline = Baseline(posterior, races, posterior.km(races))
+    else:
+        baseline = stated_field(posterior, posterior.course_named(entrants.course.iloc[rows[0]]), stated_km)
+    assert baseline.races is not None
+    if baseline.km != stated_km and _other_distance(baseline.posterior, baseline.races, seconds):
+        known = "" if np.isnan(baseline.km) else f", {distance_name(baseline.km)}"
+        raise InputError(
+            f"times of about {format_time(float(np.median(seconds)))} seem to be of another distance than "
+            f"{baseline.posterior.field_name(baseline.races)}{known}: give theirs with {option('distance')}"
+        )
+    return baseline
+
+
+def stated_field(posterior: Posterior, races: Races | None, km: float) -> Baseline:
+    """For a few runners: these races or the fit's largest course, or at another distance the reference."""
+    races = races or posterior.races(None)
+    if posterior.is_other_distance(races, km) and posterior.axes == ["sex", "age"]:
+        posterior = posterior.reference_at(km)
+        races = posterior.races(None)
+    posterior.require_distance(races, km)
+    return Baseline(posterior, races, km if np.isnan(posterior.km(races)) else posterior.km(races))
 
 
 def fitted_race(posterior: Posterior, name: str, runners: Kinds, seconds: np.ndarray) -> Races | None:
@@ -46,11 +97,6 @@ def fitted_race(posterior: Posterior, name: str, runners: Kinds, seconds: np.nda
     return race
 
 
-def check_distance(posterior: Posterior, races: Races, seconds: np.ndarray) -> None:
-    if _other_distance(posterior, races, seconds):
-        warn(f"times of about {format_time(float(np.median(seconds)))} seem not to be from {races.name}")
-
-
 def share_fitted(posterior: Posterior, races: Races, runners: Kinds, seconds: np.ndarray) -> float:
     """The share of these runners whom the fit has seen in these races, to judge by sex, age and time."""
 
@@ -72,4 +118,6 @@ def _other_distance(posterior: Posterior, races: Races, seconds: np.ndarray) -> 
     """Most of the runners are well ahead of the winner, or behind the last finisher."""
     run = posterior.inputs["finish_s"][posterior.rows_of(races)]
     low, middle, high = np.quantile(run, [0, 0.5, 1])
+    if posterior.is_reference:  # it has no winner, and no name to vouch for the distance
+        return not _FEW_MARATHONERS[0] < np.median(seconds) / middle < _FEW_MARATHONERS[1]
     return not min(0.9 * low, 0.55 * middle) <= np.median(seconds) <= max(1.1 * high, 1.8 * middle)

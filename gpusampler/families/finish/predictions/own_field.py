@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from gpusampler.families.finish.curve_priors import has_race_curves
 from gpusampler.families.finish.predictions.bands import choose_bands
 from gpusampler.families.finish.predictions.conditions import Conditions, to_score
 from gpusampler.families.finish.predictions.equating import Equating
 from gpusampler.families.finish.predictions.lattice import Lattice
-from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, Races
+from gpusampler.families.finish.predictions.matching import Baseline
+from gpusampler.families.finish.predictions.posterior import Kinds, Races
 from gpusampler.families.finish.time_scale import TimeScale
 
 # How far a group's log time is expected to depart from the curves, before its runners are seen.
@@ -33,11 +35,12 @@ class OwnPace:
     """
 
     def __init__(
-        self, posterior: Posterior, course: Races | None, kinds: Kinds, kind: np.ndarray, seconds: np.ndarray
+        self, baseline: Baseline, course: Races | None, kinds: Kinds, kind: np.ndarray, seconds: np.ndarray
     ) -> None:
+        posterior = baseline.posterior
         self._curves, self._time_scale = (
             Conditions(posterior, course),
-            _own_time_scale(posterior, kinds, seconds),
+            _own_time_scale(baseline, kinds, seconds),
         )
         bands, draws = choose_bands(posterior, None), len(posterior.draws.sigma)
         self._centres = Kinds(bands.low, *bands).middle
@@ -102,13 +105,16 @@ class OwnField(Equating):
             drawn[:] = rescored(drawn, lattice.at_runners(drawn), rng.dirichlet(gaps).cumsum()[:-1])
 
 
-def _own_time_scale(posterior: Posterior, kinds: Kinds, seconds: np.ndarray) -> TimeScale:
-    """The scale heeds the fastest time. Among women or veterans, that is scaled to an open field's."""
+def _own_time_scale(baseline: Baseline, kinds: Kinds, seconds: np.ndarray) -> TimeScale:
+    """Without race curves the scale heeds the fastest time, which is first scaled to an open field's."""
+    posterior = baseline.posterior
+    if has_race_curves(posterior.inputs):
+        return posterior.model.time_scale_of(seconds, baseline.km)
     fitted, times, race = posterior.kinds, posterior.inputs["finish_s"], posterior.inputs["race"]
     alike = (
         np.isin(fitted.sex, kinds.sex) & (fitted.low <= kinds.high.max()) & (fitted.high >= kinds.low.min())
     )
     ahead = pd.Series(times).groupby(race).min() / pd.Series(times[alike]).groupby(race[alike]).min()
     return posterior.model.time_scale_of(
-        np.append(seconds, seconds.min() * (ahead.median() if alike.any() else 1))
+        np.append(seconds, seconds.min() * (ahead.median() if alike.any() else 1)), np.nan
     )

@@ -12,12 +12,19 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.cells import fold
+from gpusampler.data.checkpoints import MARATHON_KM
+from gpusampler.data.distances import distance_name, parse_distance
+from gpusampler.data.output import format_time
+from gpusampler.families.finish.curve_tree import UNSEEN
 from gpusampler.families.finish.forms import FINISH_MODELS
-from gpusampler.families.finish.model import UNSEEN, FinishModel
+from gpusampler.families.finish.model import FinishModel
+from gpusampler.families.finish.predictions.reference_fit import reference_fit
+from gpusampler.families.finish.time_scale import MARATHON_MEDIANS_H
 from gpusampler.trace.reading import Fit, inputs_of, open_fit, require_model, sample_draws, settings_of
 
 DRAWS = 200
 INTERVAL = (0.05, 0.95)
+_SAME_DISTANCE = 0.02
 _PEOPLE = {"M": "men", "F": "women", "X": "runners of sex X"}
 
 
@@ -61,11 +68,14 @@ class Posterior:
         self.course_names: list[str] = inputs["course_names"].tolist()
         self.race_sizes = np.bincount(inputs["race"])
         self.kinds = Kinds(inputs["sex"].astype(int), inputs["age_low"], inputs["age_high"])
+        self.is_reference = "reference" in self.fit.attrs
         self.notes: list[str] = []  # for the user, gathered as the analysis goes
 
     def races(self, name: str | int | None) -> Races:
         """A race or a course by name, or a race by its year. With no name, the course with most runners."""
         course = self.inputs["race_course"]
+        if name is not None and self.is_reference:
+            raise InputError(f"the reference has no races: give a fit that has {name}")
         if name is None:
             races = self.course(int(np.bincount(course, self.race_sizes).argmax()))
             if len(self.course_names) > 1:
@@ -100,6 +110,46 @@ class Posterior:
 
     def typical_s(self, races: Races) -> float:
         return float(np.median(self.inputs["finish_s"][self.rows_of(races)]))
+
+    def km(self, races: Races) -> float:
+        """NaN if it is not known. A trace without distances has a marathon where the times look like one."""
+        if "course_km" in self.inputs:
+            return float(self.inputs["course_km"][self.inputs["race_course"][races.indices[0]]])
+        return (
+            MARATHON_KM
+            if MARATHON_MEDIANS_H[0] <= self.typical_s(races) / 3600 <= MARATHON_MEDIANS_H[1]
+            else np.nan
+        )
+
+    def is_other_distance(self, races: Races, km: float) -> bool:
+        """Only where both are known. Names round a distance, as 16k does ten miles."""
+        return bool(abs(np.log(km / self.km(races))) > _SAME_DISTANCE)
+
+    def require_distance(self, races: Races, km: float) -> None:
+        if self.is_other_distance(races, km):
+            raise InputError(
+                f"the distance of {races.name} is {distance_name(self.km(races))}, not {distance_name(km)}: "
+                f"leave out the fit, and the reference serves any distance"
+            )
+
+    def field_name(self, races: Races) -> str:
+        """What a percentile in these races is relative to."""
+        if self.model.form.weights != "race" and len(self.race_names) > 1:
+            return "all fitted races as one field"
+        return f"the {races.name} field" + ", all fitted years" * (len(races.indices) > 1)
+
+    def reference_at(self, km: float) -> "Posterior":
+        """The reference at a distance, adding to the same notes."""
+        other = Posterior(reference_fit(km), "")
+        other.notes = self.notes
+        return other
+
+    def note_field(self, races: Races) -> None:
+        if self.is_reference:
+            self.notes.append(
+                f"The {races.name} field is like New York's, open to all, with a median of "
+                f"{format_time(self.typical_s(races))}. A fit of your own race would replace it."
+            )
 
     @cached_property
     def every_kind(self) -> Kinds:
@@ -152,13 +202,27 @@ class Posterior:
         return table
 
 
-def opened(fit: Fit | Posterior, purpose: str) -> Posterior:
-    """For one analysis, with no notes yet. Passing a `Posterior` saves reading the fit again."""
+def opened(fit: Fit | Posterior | None, purpose: str, distance: str | float | None = None) -> Posterior:
+    """For one analysis, with no notes yet. Passing a `Posterior` saves reading the fit again.
+
+    With no fit it is the reference at `distance`, by default a marathon.
+    """
+    if fit is None:
+        fit = reference_fit(MARATHON_KM if distance is None else parse_distance(distance))
     if not isinstance(fit, Posterior):
         return Posterior(fit, purpose)
     again = copy(fit)
     again.notes = []
     return again
+
+
+def races_at(posterior: Posterior, race: str | None, distance: str | float | None) -> Races:
+    """The races that a table is about, which must be of `distance` if that is given."""
+    races = posterior.races(race)
+    if distance is not None:
+        posterior.require_distance(races, parse_distance(distance))
+    posterior.note_field(races)
+    return races
 
 
 def position(name: object, names: list[str]) -> int | None:
