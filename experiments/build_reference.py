@@ -28,7 +28,7 @@ from gpusampler.families.finish.forms import FORMS
 from gpusampler.families.finish.inputs import prepare
 from gpusampler.families.finish.moves.state import State
 from gpusampler.families.finish.reference import AGES, ReferenceCurves, ReferenceField, halvings
-from gpusampler.families.finish.time_scale import TYPICAL_HOURS
+from gpusampler.families.finish.time_scale import FRONT, TYPICAL_HOURS
 
 # Each course's files and distance. Left out are Boston 2013 and New York 2014, whose fields are partial, and
 # Berlin 2014, which has no ages.
@@ -135,10 +135,10 @@ def field_of(model, states: list[State]) -> ReferenceField:
     ]
     shares = np.array(counts)[:, AGES.astype(int)] @ np.exp(-0.5 * ((AGES[:, None] - AGES) / 2) ** 2)
     shares = np.vstack([shares, 0.001 * shares.sum(axis=0)])
-    runners, median = len(inputs["sex"]) // model.races, np.median(inputs["finish_s"])
+    runners, times = len(inputs["sex"]) // model.races, np.quantile(inputs["finish_s"], [0.5, FRONT])
     sigma = np.concatenate([state.sigma for state in states])
     return ReferenceField(
-        shares / shares.sum(), np.round(runners, -3), median, location[..., None], weights, sigma
+        shares / shares.sum(), np.round(runners, -3), *times, location[..., None], weights, sigma
     )
 
 

@@ -32,7 +32,14 @@ RACES = {
     "wroclaw": "shorter/wroclaw-half-2023",
 }
 SIZES = (120, 500)
-ODD_ROWS = [("M", 30, 7200), ("F", 30, 7700), ("F", 52, 8400), ("M", 80, 10_800), ("F", 10, 9300), ("M", 25, 43_000)]
+ODD_ROWS = [
+    ("M", 30, 7200),
+    ("F", 30, 7700),
+    ("F", 52, 8400),
+    ("M", 80, 10_800),
+    ("F", 10, 9300),
+    ("M", 25, 43_000),
+]
 
 
 class Study:
@@ -75,7 +82,9 @@ def samples(study: Study) -> pd.DataFrame:
                 times = gpusampler.standards(fit).query("age_low >= 40").groupby("sex")["time_s"]
                 top = error[rows["whole_s"].nsmallest(10).index].mean()
                 found.append((course, size, top, error.mean(), (times.diff() < 0).sum()))
-    table = pd.DataFrame(found, columns=["course", "runners", "top ten, %", "everyone, %", "standards that tighten"])
+    table = pd.DataFrame(
+        found, columns=["course", "runners", "top ten, %", "everyone, %", "standards that tighten"]
+    )
     both = pd.concat([table, table.assign(course="all")])
     return both.groupby(["course", "runners"], sort=False).mean().round(2).reset_index()
 
@@ -86,12 +95,16 @@ def boston(study: Study) -> pd.DataFrame:
     with study.without("boston"):
         fits["2,000 of Boston"] = gpusampler.fit(rows.sample(2000, random_state=0), **study.short)
         fits["all of Boston"] = gpusampler.fit(rows, **study.short)
-    shifts = {name: gpusampler.table(fit).set_index(["sex", "age"])["shift_min"] for name, fit in fits.items()}
-    return pd.DataFrame(shifts).loc[[(sex, age) for sex in "MF" for age in (45, 55, 65)]].round(1).reset_index()
+    shifts = {
+        name: gpusampler.table(fit).set_index(["sex", "age"])["shift_min"] for name, fit in fits.items()
+    }
+    return (
+        pd.DataFrame(shifts).loc[[(sex, age) for sex in "MF" for age in (45, 55, 65)]].round(1).reset_index()
+    )
 
 
 def odd_rows(study: Study) -> pd.DataFrame:
-    """The most that one more row, just possible, moves a grade of the top ten among 8,000. The first is none."""
+    """How far one barely possible row moves the top ten among 8,000. The first row is an ordinary one."""
     rows, found = study.rows("nyc").sample(8000, random_state=0, ignore_index=True), []
     before = gpusampler.grade(gpusampler.fit(rows, distance="marathon"), rows)["graded_s"].nsmallest(10)
     for sex, age, seconds in [("M", 30, 15_000), *ODD_ROWS]:

@@ -35,7 +35,7 @@ _LEAST_SHARE = 1e-5
 _FEWEST_ADMITTED = (
     3  # with fewer expected on either side of a time, one band in twenty would have nobody there
 )
-_FEW = "too few runners: this rests on the curves, and not on the band's own times"
+_FEW = "too few runners to support this time"
 _AGEING_FROM = 40
 
 

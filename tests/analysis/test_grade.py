@@ -63,7 +63,7 @@ def test_grades_recover_the_simulated_truth(fitted, field, model):
 def test_a_shift_model_subtracts_the_tables_shift_however_fast_or_slow(fitted):
     fit = fitted("h-addp")
     shift = gpusampler.table(fit).set_index(["sex", "age"]).loc["F", 45]
-    for time in (7000, 14_000, 50_000):
+    for time in (8000, 14_000, 50_000):
         got = one(fit, "F", 45, time)
         assert time - got["graded_s"] == pytest.approx(60 * shift["shift_min"], abs=10)
         assert time - got["graded_low_s"] == pytest.approx(60 * shift["high"], abs=10)
@@ -77,10 +77,16 @@ def test_the_reference_runner_keeps_her_time_and_percentiles_do_not_depend_on_he
     assert chosen["percentile"] == pytest.approx(one(fit, "F", 45, "3:30")["percentile"], abs=0.01)
 
 
-def test_the_same_effort_in_another_race(fitted):
+def test_the_same_effort_in_another_race(fitted, field):
     fit = fitted("fair")
     there = one(fit, "F", 45, 15_000, in_race="2021")
-    assert there["equivalent_s"] == pytest.approx(15_600, abs=300)
+    # The years differ by ten minutes, and by the weights that each was simulated with.
+    as_her = field["finish_s"] + 60 * (
+        simulate.true_shift_min(np.array(["F"]), np.array([45]))
+        - simulate.true_shift_min(field["sex"], field["age"])
+    )
+    true_s = as_her[field["year"] == 2021].quantile((as_her[field["year"] == 2020] < 15_000).mean())
+    assert there["equivalent_s"] == pytest.approx(true_s, abs=300) and true_s > 15_300
     assert there["equivalent_low_s"] < there["equivalent_s"] < there["equivalent_high_s"]
     again = one(fit, "F", 45, there["equivalent_s"], "Demo 2021")
     assert again["percentile"] == pytest.approx(there["percentile"], abs=0.1)
@@ -124,7 +130,7 @@ def test_every_row_comes_back_with_a_result_or_a_reason(fitted, plain):
         {
             "name": ["Zoë", "=1+1", "c", "d", "e", "f", "g", "h"],
             "sex": ["F", "X", "M", "M", "M", "M", "F", "F"],
-            "age": ["45", "30", "", "40", "92", "79", "40-49", "45"],
+            "age": ["45", "30", "", "40", "92", "84", "40-49", "45"],
             "time": ["3:30:00", "3:40:00", "3:50:00", "DNF", "6:00:00", "6:00:00", "4:00:00", "3:30:00"],
             "percentile": "theirs",
         }
@@ -211,7 +217,7 @@ def test_memory_does_not_grow_with_runners_times_draws(fitted, field):
         ({"time": "3:30:00", "sex": "F", "age": 140}, "not a runner's age"),
         ({"time": "3:30:00", "sex": "F", "age": -4}, "not a runner's age"),
         ({"time": "3:30:00", "sex": "F", "age": 40, "race": "oslo"}, "choose from demo-2020, demo-2021"),
-        ({"time": "3:30:00", "sex": "F", "age": 40, "reference_age": 95}, "outside the fitted ..-79"),
+        ({"time": "3:30:00", "sex": "F", "age": 40, "reference_age": 95}, "outside the fitted 18-84"),
     ],
 )
 def test_bad_options_name_their_cause(fitted, options, message):

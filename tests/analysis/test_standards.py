@@ -127,7 +127,7 @@ def test_age_factors(fitted):
         ({"field_size": 7000}, "below the 6,000 applicants"),
         ({"bands": "18-40,40-50"}, "overlap"),
         ({"bands": "young"}, "not a number or a band"),
-        ({"bands": "90+"}, "it covers ..-79"),
+        ({"bands": "90+"}, "it covers 18-84"),
         ({"round_to": 0}, "whole seconds"),
         ({"standard": "boston-1990"}, "neither a file nor a published standard"),
         ({"standard": "boston", "age_grade": 70}, "needs a table with factor"),

@@ -48,18 +48,26 @@ def test_a_field_that_leaves_the_curves_is_flagged_and_its_intervals_widen(fitte
     assert true_s.between(got["graded_low_s"], got["graded_high_s"])[inner].mean() > 0.9
 
 
-def test_a_tiny_field_has_the_intervals_of_its_order_statistics(fitted, new):
-    rows = new[0].iloc[[300, 2500, 4700]]
-    got = gpusampler.grade(fitted("fair"), rows)
-    assert list(got["percentile"]) == pytest.approx([25, 50, 75])
-    exact = 100 * stats.beta.ppf([[0.05], [0.95]], [1, 2, 3], [3, 2, 1])
-    np.testing.assert_allclose(got[["percentile_low", "percentile_high"]].T, exact, atol=10)
-    assert set(got["flag"]) == {"small field"}
+def test_a_small_field_has_the_intervals_of_its_order_statistics(fitted, new):
+    got = gpusampler.grade(fitted("fair"), new[0][::90]).sort_values("graded_rank")
+    places, count = np.array([5, 28, 50]), len(got)
+    chosen = got.iloc[places - 1]
+    assert list(chosen["percentile"]) == pytest.approx(100 * places / (count + 1), abs=1.5)
+    exact = 100 * stats.beta.ppf([[0.05], [0.95]], places, count + 1 - places)
+    np.testing.assert_allclose(chosen[["percentile_low", "percentile_high"]].T, exact, atol=10)
+
+
+def test_a_few_runners_are_graded_against_the_fit_and_never_against_each_other(fitted, new):
+    fit, rows = fitted("fair"), new[0].iloc[[300, 2500, 2500, 4700]].assign(race="members")
+    got, alone = gpusampler.grade(fit, rows), gpusampler.grade(fit, rows[:1])
+    assert set(got["relative_to"]) == {"the demo field, all fitted years"}
+    assert alone.iloc[0][["percentile", "graded_s"]].equals(got.iloc[0][["percentile", "graded_s"]])
+    typed = gpusampler.grade(
+        fit, time=rows["finish_s"].iloc[0], sex=rows["sex"].iloc[0], age=rows["age"].iloc[0]
+    )
+    assert typed["percentile"].item() == pytest.approx(got["percentile"].iloc[0])
     np.testing.assert_allclose(got["graded_s"], new[1][rows.index], rtol=0.03)
-    assert gpusampler.grade(fitted("fair"), rows[:1])["percentile"].item() == pytest.approx(50)
-    tied = gpusampler.grade(fitted("fair"), rows.iloc[[0, 1, 1, 2]])
-    assert list(tied["percentile"]) == pytest.approx([20, 50, 50, 80])
-    assert list(tied["graded_rank"]) == [1, 2, 2, 4]
+    assert list(got["graded_rank"]) == [1, 2, 2, 4]
 
 
 def test_a_race_of_women_is_graded_as_in_an_open_field(fitted, new):
@@ -80,8 +88,14 @@ def test_a_name_alone_does_not_make_a_race_the_fitted_one(fitted, fit_quickly, n
     assert field_of(fit, results[1::2]) == field_of(fit, results[:200:2]) == "the race field"
     assert field_of(fit, slower) == "the race rows given"
     half = results[::500].assign(race="demo", year=2020, finish_s=results["finish_s"] * 0.45)
-    assert field_of(fitted("fair"), half) == "the demo-2020 rows given"
+    assert (
+        gpusampler.grade(fitted("fair"), half, distance="half")["relative_to"].iloc[0]
+        == "the reference half field"
+    )
     with pytest.warns(FieldWarning, match="1.2. times as long"):
         assert field_of(fitted("fair"), slower.assign(race="demo", year=2020)) == "the demo-2020 field"
-    with pytest.warns(FieldWarning, match="seem not to be from demo-2021"):
-        gpusampler.grade(fitted("fair"), half, race="2021")
+    for race in (None, "2021"):
+        with pytest.raises(gpusampler.InputError, match=r"of another distance than the demo.*marathon"):
+            gpusampler.grade(fitted("fair"), half, race=race)
+    with pytest.raises(gpusampler.InputError, match="distance of demo-2021 is marathon, not half"):
+        gpusampler.grade(fitted("fair"), half, race="2021", distance="half")

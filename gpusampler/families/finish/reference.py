@@ -56,6 +56,7 @@ class ReferenceField(NamedTuple):
     shares: np.ndarray  # (SEXES, AGES)
     runners: np.ndarray  # in a usual year
     median_s: np.ndarray
+    front_s: np.ndarray  # the time that sets its time scale
     location: np.ndarray  # (draws, clusters, 1)
     weights: np.ndarray  # (draws, clusters)
     sigma: np.ndarray  # (draws,)

@@ -14,6 +14,9 @@ FLOOR_OVER_BOUND = 1.025  # puts the floor 0.6% inside the record: 1:59:53 for a
 FLOOR_OF_MEDIAN = (
     0.42  # with no distance: a mass field's median is 2.1 times the record, and a slow one's 2.4
 )
+# The scale is tied to a field's first tenth, as in New York. Fields are more alike there than in the middle,
+# which depends on how many come to walk.
+FRONT, FRONT_HOURS = 0.1, 3.35
 BARRIER = 0.05  # the floor is felt within about this share of it
 STEEPEST = BARRIER / 4  # nearer to the floor the scale goes on straight, so that every time has a value
 
@@ -61,10 +64,13 @@ class LogTimeScale(TimeScale):
 
     @classmethod
     def of_field(cls, seconds: np.ndarray, floor_s: float = np.nan) -> Self:
-        """With no floor, it lies under the fastest time, as in the traces of release 0.1.0."""
+        """With no floor, it is as in the traces of release 0.1.0: about the median, and under the fastest."""
         if np.isnan(floor_s):
-            floor_s = np.min(seconds) * np.exp(-FLOOR_MARGIN[0] - FLOOR_MARGIN[1] / np.sqrt(len(seconds)))
-        return cls(np.array(np.median(seconds) / TYPICAL_HOURS), np.array(floor_s))
+            margin = FLOOR_MARGIN[0] + FLOOR_MARGIN[1] / np.sqrt(len(seconds))
+            return cls(
+                np.array(np.median(seconds) / TYPICAL_HOURS), np.array(np.min(seconds) * np.exp(-margin))
+            )
+        return cls(np.array(np.quantile(seconds, FRONT) / FRONT_HOURS), np.array(floor_s))
 
     def values(self, seconds: np.ndarray) -> np.ndarray:
         return TYPICAL_HOURS * (_barred(np.log(seconds / self.floor_s))[0] - self._centre())

@@ -237,6 +237,7 @@ def test_the_joint_distribution_is_kept(name, move):
 
 
 def test_race_curves_keep_the_joint_distribution_on_cuda(cuda_backend, monkeypatch):
+    prior_statistics("fair", 1)  # the prior's side needs no device
     monkeypatch.setattr(OwnData, "device", cuda_backend)
     assert not failures("fair", "curve")
 

@@ -81,7 +81,7 @@ def test_the_curves_have_the_papers_covariance(field):
 def test_a_band_takes_the_curve_averaged_over_how_common_its_ages_are():
     ages = [30] * 3000 + [34] * 1000 + ["30-34"]
     model = build(pd.DataFrame({"sex": "M", "age": ages, "finish_s": np.linspace(9e3, 2e4, 4001)}), "addp")
-    young, old, band = model.cohorts(*map(np.array, (0, 0, [30, 34, 30], [30, 34, 34]))).design
+    young, old, band = model.cohorts(*map(np.array, (0, 0, [30, 34, 30], [30, 34, 34]))).design.rows
     np.testing.assert_allclose(band, 0.75 * young + 0.25 * old, atol=5e-4)
 
 
@@ -146,7 +146,7 @@ def test_given_priors_replace_those_that_follow_the_field(field):
     [
         ({"priors": {"gamma_rate": 1}}, "no prior 'gamma_rate'"),
         ({"priors": {"nu": 0}}, "must be positive"),
-        ({"options": {"weights": "race"}}, "is for interaction and cluster-shifts"),
+        ({"options": {"weights": "race"}}, "are for interaction and cluster-shifts"),
         ({"options": {"tau": 3}}, "no option 'tau'"),
     ],
 )
@@ -156,7 +156,7 @@ def test_bad_settings_are_named(field, settings, message):
 
 
 def test_settings_that_would_have_no_effect_are_refused():
-    with pytest.raises(InputError, match="gibbs cannot fit fair"):
+    with pytest.raises(InputError, match="sampler='gibbs' cannot fit fair"):
         build(simulate_results(200), "fair", sampler="gibbs")
     with pytest.raises(InputError, match="one set of weights there is no gamma_rate"):
         build(simulate_results(200), "h-addp", priors={"gamma_rate": 1})

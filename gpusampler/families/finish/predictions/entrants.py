@@ -29,6 +29,7 @@ class Entrants:
     skipped: pd.Series  # why a row can have no result, or ""
     rows: pd.DataFrame | None = None
     distances: Mapping[str, RaceDistance] = field(default_factory=dict)  # by race
+    loss: str | None = None  # why the usable rows do not stand for their whole field
 
     def by_race(self) -> dict[str, np.ndarray]:
         """The usable rows of each race."""
@@ -70,7 +71,9 @@ def read_entrants(
     skipped = with_reason(skipped, unknown, _UNKNOWN_GROUP)
     race, course = pooled_labels(runners, str(posterior.inputs.get("pooling", "")))
     seconds = runners["finish_s"].to_numpy(float)
-    return Entrants(kinds, seconds, race, course, skipped, results.rows, results.distances)
+    return Entrants(
+        kinds, seconds, race, course, skipped, results.rows, results.distances, results.why_unfit()
+    )
 
 
 def held_out_entrants(posterior: Posterior) -> Entrants:

@@ -42,6 +42,8 @@ def baseline_for(
     if races and not named and distance.stated and posterior.is_other_distance(races, distance.km):
         races = None
     if not races and len(rows) >= SMALL_FIELD:
+        if entrants.loss:
+            raise InputError(entrants.loss)
         return Baseline(
             posterior.reference_at(distance.km) if posterior.is_reference else posterior, None, distance.km
         )

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from gpusampler.families.finish.curve_priors import has_race_curves
 from gpusampler.families.finish.predictions.bands import choose_bands
@@ -17,12 +17,12 @@ from gpusampler.families.finish.predictions.equating import Equating
 from gpusampler.families.finish.predictions.lattice import Lattice
 from gpusampler.families.finish.predictions.matching import Baseline
 from gpusampler.families.finish.predictions.posterior import Kinds, Races
-from gpusampler.families.finish.time_scale import TimeScale
+from gpusampler.families.finish.time_scale import FRONT, TimeScale
 
 # How far a group's log time is expected to depart from the curves, before its runners are seen.
 _NEW_YEAR_DEPARTURE, _NEW_COURSE_DEPARTURE = 0.015, 0.04
 _WITHIN_BANDS = 0.25  # the part of that which a band's runners cannot show
-_LEVELS = (0.1, 0.5, 0.9)  # where in the field departures are measured
+_LEVELS = (FRONT, 0.5, 0.9)  # where in the field departures are measured
 _QUANTILE_ERROR = 0.2  # the standard error of a quantile of log times, times the root of their number
 _KNOT_SHARES = ndtr(np.arange(-5.5, 5.6, 0.125))
 
@@ -67,10 +67,11 @@ class OwnPace:
                 np.diag(expected * np.sqrt(unknown + _WITHIN_BANDS**2)),
             ]
         )
-        noise = np.random.default_rng(0).standard_normal(((draws + 1) // 2, len(ways))) @ ways
-        self._log_paces = paces[0.5] + np.concatenate([noise, -noise])[:draws].reshape(
-            draws, -1, len(bands.low)
-        )
+        noise, level = np.random.default_rng(0).standard_normal(((draws + 1) // 2, len(ways))), 0.5
+        if has_race_curves(posterior.inputs):  # stratified, as so few draws would misjudge an interval's ends
+            noise, level = ndtri((noise.argsort(axis=0) + 0.5) / len(noise)), FRONT
+        offsets = np.concatenate([noise, -noise])[:draws] @ ways
+        self._log_paces = paces[level] + offsets.reshape(draws, -1, len(bands.low))
 
     def scores(self, kinds: Kinds, seconds: np.ndarray) -> np.ndarray:
         return self._curves.scores(kinds, seconds, self._time_scale_for(kinds))

@@ -14,13 +14,13 @@ from gpusampler.data.checkpoints import MARATHON_KM
 from gpusampler.data.distances import distance_name, fastest_possible_s
 from gpusampler.families.finish.model import FinishModel
 from gpusampler.families.finish.reference import AGES, SEXES, shipped
+from gpusampler.families.finish.time_scale import FRONT
 from gpusampler.trace.layout import INPUTS, input_dims
 from gpusampler.trace.records import FORMAT_VERSION
 
 if TYPE_CHECKING:
     import xarray as xr
 
-LOG_SPREAD = 0.19  # of the stand-in times: that of a mass marathon
 _SETTINGS = Settings(model="fair", chains=1)
 
 
@@ -55,15 +55,16 @@ def reference_fit(km: float) -> "xr.DataTree":
 
 
 def _stand_in_runners(km: float) -> Arrays:
-    """Every sex and age as often as the field has it. The times give the model no more than their median."""
+    """Every sex and age as often as the field has it. The times are log-normal, with its front and median."""
     curves, field = shipped()
     counts = np.ceil(field.shares * field.runners).astype(int)
     sex, age = (np.repeat(index.ravel(), counts.ravel()) for index in np.indices(counts.shape))
     # World records grow with the distance as mass fields' medians do, to within a few percent.
     median_s = field.median_s * np.nan_to_num(fastest_possible_s(km) / fastest_possible_s(MARATHON_KM), nan=1)
+    scores = ndtri((np.arange(len(sex)) + 0.5) / len(sex))
     name = np.array(["reference" if np.isnan(km) else f"reference {distance_name(km)}"])
     return curves.arrays() | {
-        "finish_s": median_s * np.exp(LOG_SPREAD * ndtri((np.arange(len(sex)) + 0.5) / len(sex))),
+        "finish_s": median_s * (field.front_s / field.median_s) ** (scores / ndtri(FRONT)),
         "race": np.zeros(len(sex), np.int32),
         "sex": sex,
         "age_low": AGES[age],
