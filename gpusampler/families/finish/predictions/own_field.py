@@ -22,6 +22,7 @@ from gpusampler.families.finish.time_scale import FRONT, TimeScale
 # How far a group's log time is expected to depart from the curves, before its runners are seen.
 _NEW_YEAR_DEPARTURE, _NEW_COURSE_DEPARTURE = 0.015, 0.04
 _WITHIN_BANDS = 0.25  # the part of that which a band's runners cannot show
+_KEPT_BY_INTERPOLATION = 0.75  # of one band's departure, on average over its ages
 _LEVELS = (FRONT, 0.5, 0.9)  # where in the field departures are measured
 _QUANTILE_ERROR = 0.2  # the standard error of a quantile of log times, times the root of their number
 _KNOT_SHARES = ndtr(np.arange(-5.5, 5.6, 0.125))
@@ -70,6 +71,7 @@ class OwnPace:
         noise, level = np.random.default_rng(0).standard_normal(((draws + 1) // 2, len(ways))), 0.5
         if has_race_curves(posterior.inputs):  # stratified, as so few draws would misjudge an interval's ends
             noise, level = ndtri((noise.argsort(axis=0) + 0.5) / len(noise)), FRONT
+            ways[1] /= _KEPT_BY_INTERPOLATION
         offsets = np.concatenate([noise, -noise])[:draws] @ ways
         self._log_paces = paces[level] + offsets.reshape(draws, -1, len(bands.low))
 
