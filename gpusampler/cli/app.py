@@ -13,6 +13,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from gpusampler.cli.help import Command, Commands
 from gpusampler.core.errors import InputError, SamplingError, note
 from gpusampler.core.spelling import command_line
 
@@ -20,12 +21,12 @@ BAD_INPUT = 2
 UNFINISHED = 3
 _KEYBOARD_INTERRUPT = 130  # what Typer makes of Ctrl-C
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-_FIRST_IN_HELP = ("demo", "check", "fit", "resume", "summary", "report", "table", "grade", "standards")
 
 app = typer.Typer(
+    cls=Commands,
     add_completion=False,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
 FitFile = Annotated[Path, typer.Argument(metavar="FIT.h5", help="A trace written by `fit`.")]
@@ -46,7 +47,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Fast MCMC for Dirichlet-process models of marathon results, on CUDA and CPU.
+    """Fair grades, awards, pace plans and forecasts from race results, by fast MCMC on a CPU or a GPU.
 
     Exit status: 0 done, 2 bad input or usage, 3 neither converged nor stable.
     """
@@ -59,16 +60,12 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     note(f"warning: {message}")
 
 
-def _place_in_help(command: typer.models.CommandInfo) -> int:
-    name = command.name or getattr(command.callback, "__name__", "")
-    return _FIRST_IN_HELP.index(name) if name in _FIRST_IN_HELP else len(_FIRST_IN_HELP)
-
-
 def run(arguments: Sequence[str] | None = None) -> int:
     """Run one command line and return its exit status."""
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         import_module(f"{__package__}.{module.name}")
-    app.registered_commands.sort(key=_place_in_help)
+    for command in app.registered_commands:
+        command.cls = Command
     try:
         with warnings.catch_warnings(), command_line():
             warnings.showwarning = _show_warning

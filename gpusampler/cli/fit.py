@@ -72,7 +72,9 @@ def fit(
     until_converged: UntilConverged = False,
     max_time: MaxTime = None,
     warmup: Annotated[int | None, _of_run("Tuning iterations; by default, the model's own.")] = None,
-    sampler: Annotated[str, _of_run("full, or gibbs for the plain baseline.")] = Settings.sampler,
+    sampler: Annotated[
+        str, Option(metavar="full|gibbs", help="gibbs is the plain baseline.", rich_help_panel=_RUN)
+    ] = Settings.sampler,
     chains_per_launch: Annotated[int | None, _of_run("Chains that share kernel launches.")] = None,
     threads: Threads = None,
     scheduler: Scheduler = None,
