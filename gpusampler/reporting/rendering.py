@@ -5,16 +5,17 @@ import io
 import re
 from functools import cache
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from gpusampler.data.encoders import FORMULA, HARMLESS
 from gpusampler.data.times import typed_time_syntax
+from gpusampler.reporting.content import Chart
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+_SVG_POINTS_AN_INCH = 72
+_RASTER_DPI = 200  # of the parts with too many points to keep as vectors
 
 
 def render(template: str, **content: Any) -> str:
@@ -37,10 +38,19 @@ def _templates() -> Environment:
     return templates
 
 
-def _image(figure: "Figure") -> str:
+def _image(chart: Chart) -> str:
     """As an image's address. An SVG that is shown as an image can run no script and load nothing."""
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", dpi=200, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    from matplotlib.backends.backend_svg import FigureCanvasSVG  # a page without charts needs no Matplotlib
+
+    # Laid out here, because `savefig` would draw the whole figure once more to do that.
+    figure, svg = chart.figure, io.BytesIO()
+    canvas = FigureCanvasSVG(figure)
+    figure.set_dpi(_SVG_POINTS_AN_INCH)
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+    figure.set_layout_engine("none")
+    figure.set_dpi(_RASTER_DPI)
+    canvas.print_svg(svg, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 
