@@ -1,3 +1,4 @@
+from .analysis.awards import awards as awards
 from .analysis.grading import grade as grade
 from .analysis.patterns import patterns as patterns
 from .analysis.places import places as places
@@ -11,6 +12,7 @@ from .core.errors import SamplingError as SamplingError
 from .core.errors import UnconvergedWarning as UnconvergedWarning
 from .data.checking import check as check
 from .reporting.page import report as report
+from .reporting.results import results_page as results_page
 from .run.demo import demo as demo
 from .run.estimator import DPCluster as DPCluster
 from .run.fitting import fit as fit

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from gpusampler.analysis.margins import margin
 from gpusampler.analysis.tables.fairness import departing, grouped, top_shares
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
@@ -45,6 +47,15 @@ _RELATIVE = (
 )
 
 
+class GradedField(NamedTuple):
+    """`grade`'s table, beside the runners as they were read."""
+
+    table: pd.DataFrame
+    entrants: Entrants
+    posterior: Posterior
+    equatings: dict[str, Equating]  # by race, of its graded rows in order
+
+
 def grade(
     fit: Fit | Posterior | Source | Sequence[Source] | None = None,
     sources: Source | Sequence[Source] | None = None,
@@ -57,13 +68,15 @@ def grade(
     in_race: str | None = None,
     reference_sex: str | None = None,
     reference_age: str | float | None = None,
+    standard: Source | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """Grade every row of `sources`, or one runner given by `time`, `sex` and `age`.
 
     The rows come back in order with `percentile` (0-100, low is fast), `graded_s` (the reference runner's
     time at that percentile) and `graded_rank` (within the race), each with a 90% interval, and `reason` where
-    there is no result. `in_race` adds `equivalent_s`, the same effort in another race.
+    there is no result. `in_race` adds `equivalent_s`, the same effort in another race. One runner also gets
+    `margin_s` inside the qualifying time of `standard`, which in a marathon is by default Boston's latest.
 
     With no fit, as in `grade("results.csv")`, the curves are the reference's at `distance`. A whole field
     outside the fit is graded against its own rows, unless `race` names the fitted race or course that they
@@ -76,6 +89,10 @@ def grade(
             f"grade takes either a results file, or one runner as {option('time')}, {option('sex')} and "
             f"{option('age')}"
         )
+    if standard is not None and time is None:
+        raise InputError(
+            f"{option('standard')} is for one runner: `standards` shows what it admits of a field"
+        )
     posterior = opened(fit, "grade", distance)
     races, km = (
         None if race is None else posterior.races(race),
@@ -85,12 +102,34 @@ def grade(
     if sources is None:
         if races:
             posterior.require_distance(races, km)
-        table = grader.one_runner(typed_kind(posterior, sex, age), time, stated_field(posterior, races, km))
+        kind, baseline = typed_kind(posterior, sex, age), stated_field(posterior, races, km)
+        table = grader.one_runner(kind, time, baseline, standard)
+        table.attrs |= {"peers": posterior.describe(kind), "reference": posterior.describe(grader.reference)}
     else:
         entrants = read_entrants(posterior, sources, columns, distance=distance, keep_rows=True)
         table = grader.every_row(entrants, races)
     posterior.notes += grader.remarks()
     return mark_convergence(posterior.noted(table), posterior.fit)
+
+
+def grade_field(
+    fit: Fit | Posterior | None,
+    sources: Source | Sequence[Source],
+    *,
+    distance: str | float | None,
+    race: str | None,
+    columns: Mapping[str, str] | None,
+) -> GradedField:
+    """`grade` of a file, for a command that also needs each runner's sex, age and race."""
+    posterior = opened(fit, "grade", distance)
+    races = None if race is None else posterior.races(race)
+    entrants = read_entrants(posterior, sources, columns, distance=distance, keep_rows=True)
+    grader = _Grader(posterior, posterior.reference, None)
+    table = grader.every_row(entrants, races)
+    posterior.notes.append(f"Graded times are those of {posterior.describe(posterior.reference)}.")
+    return GradedField(
+        mark_convergence(posterior.noted(table), posterior.fit), entrants, posterior, grader.equatings
+    )
 
 
 def fit_and_sources(
@@ -135,9 +174,12 @@ class _Grader:
                 f"{option('in_race')} needs a fit that tells races apart, such as fair or h-addp, "
                 f"and this {posterior.model.settings.model} fit pools them"
             )
+        self.equatings: dict[str, Equating] = {}
         self.other = self.in_race and Conditions(posterior, self.in_race)
 
-    def one_runner(self, kind: Kinds, time: object, baseline: Baseline) -> pd.DataFrame:
+    def one_runner(
+        self, kind: Kinds, time: object, baseline: Baseline, standard: Source | None
+    ) -> pd.DataFrame:
         """The rank is the place that the percentile takes in a field of the race's size."""
         posterior, races, km = baseline
         assert races is not None
@@ -159,7 +201,8 @@ class _Grader:
             "relative_to": posterior.field_name(races),
             "flag": self._age_flag() if beyond_ages(posterior, kind)[0] else "",
         }
-        return pd.DataFrame(runner | _presented(found) | remarks)
+        against = margin(baseline, kind, seconds[0], standard)
+        return pd.DataFrame(runner | _presented(found) | against | remarks)
 
     def every_row(self, entrants: Entrants, races: Races | None) -> pd.DataFrame:
         count = len(entrants.seconds)
@@ -228,9 +271,9 @@ class _Grader:
         lattice, reference = Lattice(kinds, kind, seconds), self._in_terms_of(posterior, self.reference)
         if races:
             posterior.note_field(races)
-            equating = Equating(Conditions(posterior, races), lattice, reference)
+            equating = self.equatings[name] = Equating(Conditions(posterior, races), lattice, reference)
             return self._columns(equating) | equating.ranks(), posterior.field_name(races), {}
-        equating = OwnField(
+        equating = self.equatings[name] = OwnField(
             OwnPace(baseline, posterior.course_named(course), kinds, kind, seconds), lattice, reference
         )
         found = self._columns(equating) | equating.ranks()

@@ -32,9 +32,8 @@ from gpusampler.trace.reading import Fit, mark_convergence
 USUAL_TOP = 0.1
 USUAL_BANDS = (18, *range(35, 85, 5))
 _LEAST_SHARE = 1e-5
-_FEWEST_ADMITTED = (
-    3  # with fewer expected on either side of a time, one band in twenty would have nobody there
-)
+# With fewer expected on either side of a time, one band in twenty would have nobody there.
+FEWEST_ADMITTED = 3
 _FEW = "too few runners to support this time"
 _AGEING_FROM = 40
 
@@ -112,7 +111,7 @@ def standards(
         admitted=admitted.round(1),
         race=races.name,
         flag=np.where(
-            runners.astype(float) * np.minimum(shares[0], 1 - shares[0]) < _FEWEST_ADMITTED, _FEW, ""
+            runners.astype(float) * np.minimum(shares[0], 1 - shares[0]) < FEWEST_ADMITTED, _FEW, ""
         ),
     )
     posterior.notes.append(
@@ -142,7 +141,7 @@ def equal_times(
     sex, low, high, runners = np.array([(*group[:3], group.runners) for group in listed]).T
     ages = posterior.labels(sex.astype(int), age_low=low, age_high=high)
     table = group_labels(posterior, listed).assign(**ages, runners=runners / len(races.indices))
-    return table, np.array(times)
+    return table, _never_tightening(posterior, listed, np.array(times).T).T
 
 
 def _wanted_share(

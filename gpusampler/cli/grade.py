@@ -1,16 +1,17 @@
 """`grade`."""
 
+import sys
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gpusampler.cli.app import app
+from gpusampler.cli.app import app, note
 from gpusampler.cli.reading import ColumnOption, DistanceOption, parse_columns
 from gpusampler.cli.table import CsvOutput, write_with_notes
 
 
 def _of_other_axes(help: str) -> Any:
-    return Option(help=help, rich_help_panel="For a fit with --group or --covariate")
+    return Option(help=help, metavar="COLUMN|VALUE", rich_help_panel="For a fit with --group or --covariate")
 
 
 def _of_runner(help: str, metavar: str) -> Any:
@@ -41,6 +42,10 @@ def grade(
     time: Annotated[str | None, _of_runner("The finishing time.", "H:MM:SS")] = None,
     sex: Annotated[str | None, _of_runner("The runner's sex.", "M|F|X")] = None,
     age: Annotated[str | None, _of_runner("An age, or a band such as 45-49.", "AGE")] = None,
+    standard: Annotated[
+        str | None,
+        _of_runner("Give the margin against this; for a marathon, by default boston.", "NAME|FILE"),
+    ] = None,
     group: Annotated[str | None, _of_other_axes("The file's column, or the one runner's group.")] = None,
     covariate: Annotated[str | None, _of_other_axes("The file's column, or the one runner's value.")] = None,
     reference_sex: Annotated[
@@ -52,10 +57,12 @@ def grade(
 ) -> None:
     """Give each runner's percentile, graded time and rank across sexes and ages.
 
-    A percentile is relative to the field of the runner's own race, and low is fast.
+    A percentile is relative to the field of the runner's own race, and low is fast. In a terminal, one
+    runner gets the answer in words.
     """
     from gpusampler.analysis.grading import fit_and_sources, grade
     from gpusampler.data.output import check_output
+    from gpusampler.reporting.sentence import runner_sentences
 
     fit, files = fit_and_sources(paths[0], paths[1:] or None) if paths else (None, None)
     inputs = (paths or [])[fit is not None :]
@@ -76,6 +83,12 @@ def grade(
         in_race=in_race,
         reference_sex=reference_sex,
         reference_age=reference_age,
+        standard=standard,
         columns=parse_columns([*(column or ()), *named]),
     )
-    write_with_notes(graded, output, inputs)
+    if files or output or not sys.stdout.isatty():
+        return write_with_notes(graded, output, inputs)
+    print("\n".join(runner_sentences(graded)))
+    for line in graded.attrs["notes"]:
+        if not line.startswith(("Graded times are", "A percentile is")):  # the sentences have said that
+            note(line)

@@ -53,7 +53,9 @@ class Commands(TyperGroup):
         summaries = {name: (each.help or "").partition("\n\n")[0] for name, each in self.commands.items()}
         sections = {job: [(x, summaries[x]) for x in names if x in summaries] for job, names in jobs.items()}
         _write_sections(formatter, sections | {_PLAIN: [("--version", "Show the version.")]})
-        formatter.write(f"\n`{context.command_path} COMMAND --help` gives a command's options and examples.\n")
+        formatter.write(
+            f"\n`{context.command_path} COMMAND --help` gives a command's options and examples.\n"
+        )
 
 
 class Command(TyperCommand):

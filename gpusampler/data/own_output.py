@@ -23,6 +23,7 @@ _FIGURES = Kind("figures")
 _TABLES = {
     "percentile,.*,graded_s,.*,relative_to,flag,reason": Kind("graded results", True),
     "predicted_s,.*,forecast_from,forecast_note": Kind("runners' forecasts", True),
+    "graded_rank,tied,too_close": Kind("winners", True),
     "pattern,pattern_name,pattern_chance": Kind("runners' patterns", True),
     "percentile,.*,graded_s,.*,relative_to,flag": _FIGURES,
     "(shift_min|gap_min|peak_age),low,high(,scale,scale_low,scale_high)?(,course)?": _FIGURES,

@@ -57,12 +57,13 @@ class Table:
     rows: Sequence[Row]
     caption: str = ""
     folded: bool = False  # shown only on request
+    whole_row: bool = False  # never set beside another
     worded: Collection[int] = ()  # the columns of names or sentences, which are set left and wrap
 
     @property
     def wide(self) -> bool:
         """Too wide for half of the page."""
-        return self._letters(operator.add, _NAME_LETTERS) > _HALF_PAGE_LETTERS
+        return self.whole_row or self._letters(operator.add, _NAME_LETTERS) > _HALF_PAGE_LETTERS
 
     @property
     def least_letters(self) -> int:

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import matplotlib.style
 import xarray as xr
@@ -19,7 +20,7 @@ from gpusampler.reporting.findings.finish import FinishFindings
 from gpusampler.reporting.findings.places import PlaceFindings
 from gpusampler.reporting.findings.splits import SplitFindings
 from gpusampler.reporting.rendering import render
-from gpusampler.reporting.sections import diagnostics, finish, places, splits
+from gpusampler.reporting.sections import diagnostics, finish, places, splits, years
 from gpusampler.reporting.sections.model import model_section
 from gpusampler.trace.reading import Fit, caveat, open_fit, require_model
 
@@ -74,7 +75,8 @@ def _story(fit: xr.DataTree, race: str | None) -> Story:
     if family is PLACES:
         return places.story(PlaceFindings(fit, race))
     if family.forecaster:
-        return splits.story(SplitFindings(fit, race))
+        story = splits.story(found := SplitFindings(fit, race))
+        return replace(story, sections=[*story.sections, *years.split_years_sections(found)])
     return Story("Report", f"A fit of {fit.attrs['model']}", "This model's page shows its diagnostics alone.")
 
 

@@ -175,7 +175,7 @@ def test_the_standards_calculator_agrees_with_standards(open_tab, trace, case, w
     table = gpusampler.standards(trace(case), **options)
     exact = table.assign(sex=table["sex"].map(NAMES)).set_index(["band", "sex"])["exact_s"]
     step = 5 if case == "children" else 60
-    shown = {(row[0], sex): x for row in rows for sex, x in zip(header[1:], row[1:], strict=True) if x}
+    shown = {(row[0], sex): x for row in rows for sex, x in zip(header[1:], row[1:], strict=True) if ":" in x}
     assert len(shown) >= 7
     for group, time in shown.items():
         assert parse_time(time) % step == 0 and abs(parse_time(time) - exact[group]) <= step / 2 + 0.5

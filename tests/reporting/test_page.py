@@ -97,6 +97,7 @@ def test_rows_and_settings_are_accounted_for(page_of):
     assert (settings["Model"], settings["Chains"]) == ("fair", "2")
     priors = {name: (float(value), source) for name, value, source, _ in rows_under(page, "The priors")}
     assert priors["nu"] == (12, "chosen") and priors["alpha_rate"] == (0.1, "default")
+    assert rows_under(parsed(page_of("bands")), "The priors")[0][::2] == ["curves", "reference"]
     assert priors["sigma_shape"] == (200, "default")
 
 
@@ -239,3 +240,15 @@ def test_numbers_are_worded():
     assert [number(x, 1, signed=True) for x in (-0.04, 1234.56, -2)] == ["0.0", "+1,234.6", "−2.0"]
     assert [duration(x) for x in (0.5, -1.26, 26.4, 200)] == ["30 s", "−1.3 min", "26 min", "3.3 h"]
     assert (duration_span(27, 29), duration_span(0.5, 2)) == ("27 to 29 min", "30 s to 2.0 min")
+
+
+def test_years_are_compared_as_table_compares_them(trace, page_of):
+    page = parsed(page_of("fair"))
+    rows = rows_under(page, "Minutes slower than usual")
+    times = page.find("h3", string=re.compile("Minutes slower")).parent.thead.find_all("th")[1:]
+    assert [row[0] for row in rows] == ["Demo 2020", "Demo 2021"] and len(times) == 3
+    for column, time in enumerate(times, 1):
+        expected = gpusampler.table(trace("fair"), "races", time=time.text)["slower_min"]
+        assert [float(row[column].split()[0]) for row in rows] == pytest.approx(expected.tolist(), abs=0.051)
+    assert "between courses also reflects who enters" in words(page)
+    assert [row[1] for row in rows_under(parsed(page_of("forecast")), "as they were run")] == ["300", "300"]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from gpusampler.analysis.standards import USUAL_TOP, equal_times, usual_rounding
+from gpusampler.analysis.standards import FEWEST_ADMITTED, USUAL_TOP, equal_times, usual_rounding
 from gpusampler.reporting.calculators.packing import packed
 from gpusampler.reporting.findings.finish import FinishFindings
 
@@ -36,4 +36,5 @@ def standards_data(found: FinishFindings) -> dict[str, Any]:
         "field": found.posterior.race_sizes[found.races.indices].mean(),
         "roundTo": usual_rounding(found.typical_s),
         "top": USUAL_TOP,
+        "fewest": FEWEST_ADMITTED / len(found.races.indices),  # a year
     }

@@ -16,6 +16,7 @@ from gpusampler.analysis.tables.age_effects import peak_ages, sex_gap, shifts
 from gpusampler.analysis.tables.clusters import cluster_curves, cluster_weights
 from gpusampler.analysis.tables.densities import densities
 from gpusampler.analysis.tables.fairness import fairness
+from gpusampler.analysis.tables.races import slower_races
 from gpusampler.families.finish.predictions.bands import Bands, choose_bands
 from gpusampler.families.finish.predictions.posterior import Posterior, Races
 from gpusampler.families.finish.time_scale import MARATHON_MEDIANS_H
@@ -33,6 +34,7 @@ class FinishFindings(Findings):
         super().__init__(fit)
         self.posterior = posterior = Posterior(self.fit, "this figure")
         self.races = posterior.races(race)
+        self.years = posterior.course(posterior.inputs["race_course"][self.races.indices[0]])
         self.runners = posterior.kinds.take(posterior.rows_of(self.races))
         self.typical_s = posterior.typical_s(self.races)
         self.sex_axis, self.age_axis = posterior.axes
@@ -48,6 +50,7 @@ class FinishFindings(Findings):
         order = np.arange(len(sizes)) if self.sex_axis == "sex" else np.argsort(-sizes, kind="stable")
         self.sexes = [posterior.sex_names[sex] for sex in order if sizes[sex]]
         self.banded = bool(np.mean(self.runners.low < self.runners.high) > 0.5)
+        self._slower_years: dict[str | float | None, pd.DataFrame] = {}
         self._standards: dict[tuple, pd.DataFrame] = {}
 
     def people(self, sex: str) -> str:
@@ -111,6 +114,11 @@ class FinishFindings(Findings):
     @cached_property
     def peak_ages(self) -> pd.DataFrame:
         return self._plain(peak_ages(self.posterior, self.races)).set_index("sex").loc[self.sexes]
+
+    def slower_years(self, time: str | float | None) -> pd.DataFrame:
+        if time not in self._slower_years:
+            self._slower_years[time] = slower_races(self.posterior, self.years, time)
+        return self._slower_years[time]
 
     @cached_property
     def densities(self) -> pd.DataFrame:

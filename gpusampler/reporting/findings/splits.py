@@ -35,7 +35,8 @@ class SplitFindings(Findings):
             raise InputError(f"the fit has no course {race!r}: choose from {', '.join(self.courses)}")
         self.course = self.courses[chosen]
         self.times = inputs["times"][course == chosen]
-        self.race_count = len(np.unique(inputs["race"][course == chosen]))
+        self.races = inputs["race"][course == chosen]
+        self.race_count = len(np.unique(self.races))
         self.typical_s = float(np.median(self.times[:, -1]))
 
     @cached_property

@@ -83,7 +83,9 @@ def data_section(found: ChainFindings) -> Section:
         rows.append(["Held out of the fit", f"{held_out:,}"])
     settings = asdict(settings_of(found.fit))
     del settings["priors"]  # they have a table of their own
-    chosen = [[f"option {name}", f"{value}"] for name, value in settings.pop("options").items()]
+    chosen = [
+        [f"option {name}", f"{value}"] for name, value in settings.pop("options").items() if name != "user"
+    ]
     settings |= {name: facts[name] for name in ("warmup", "draws", "status", "device")}
     settings["time"] = format_time(facts["seconds"])
     named = [[name.replace("_", " "), f"{value}"] for name, value in settings.items()] + chosen

@@ -12,6 +12,7 @@ from gpusampler.reporting.findings.finish import FinishFindings
 from gpusampler.reporting.sections.grading import calculator_section, fairness_section
 from gpusampler.reporting.sections.headline import answers, axis_names, headline
 from gpusampler.reporting.sections.standards import published_section, standards_section
+from gpusampler.reporting.sections.years import years_section
 from gpusampler.reporting.words import capital, counted, number
 
 _TABLE_ROWS = 14
@@ -22,7 +23,7 @@ def story(found: FinishFindings) -> Story:
     size = counted(len(found.runners.sex), "finisher") + f" in {count} races" * (count > 1)
     parts: list[Callable[[FinishFindings], Section | None]]
     parts = [curves_section, calculator_section, standards_section, published_section]
-    parts += [fairness_section, field_section]
+    parts += [years_section, fairness_section, field_section]
     facts, sentences = zip(*answers(found), strict=True)
     return Story(
         subject=f"{capital(found.name)} · {size}",

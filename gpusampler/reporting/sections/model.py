@@ -7,8 +7,9 @@ import xarray as xr
 from gpusampler.core.protocols import Role
 from gpusampler.families.dpcluster.model import DPClusterModel
 from gpusampler.families.finish.family import FinishFit
-from gpusampler.families.finish.forms import prior_names
+from gpusampler.families.finish.forms import CURVE_PRIORS, prior_names
 from gpusampler.families.finish.model import FinishModel
+from gpusampler.families.finish.reference import ReferenceCurves
 from gpusampler.families.pacing.model import PacingModel
 from gpusampler.families.registry import family_of
 from gpusampler.reporting.content import Row, Section, Table
@@ -100,9 +101,14 @@ def _priors(fit: xr.DataTree) -> Table:
         ]
         for name, value in priors.items()
     ]
+    if ReferenceCurves.of(inputs_of(fit)):
+        rows.insert(
+            0, ["curves", "", "reference", "what the reference fit has learned of age, sex and distance"]
+        )
     return Table("The priors that were used", ["Prior", "Value", "Source", "Meaning"], rows, worded=(3,))
 
 
 def _finish_priors(model: FinishModel) -> dict[str, float]:
     names = [name for name in prior_names(model.form) if model.hierarchical or not name.startswith("gamma")]
-    return {name: getattr(model.priors, name) for name in names}
+    unused = CURVE_PRIORS if ReferenceCurves.of(model.inputs) else ()
+    return {name: getattr(model.priors, name) for name in names if name not in unused}

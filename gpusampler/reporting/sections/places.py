@@ -69,7 +69,8 @@ def _usual_days(minutes: np.ndarray) -> str:
 
 
 def _usual_hours(minutes: np.ndarray) -> str:
-    runs = cyclic_runs(list(minutes >= _USUAL * minutes.max()))
+    usual = minutes >= _USUAL * minutes.max()
+    runs = cyclic_runs(list(usual | (np.roll(usual, 1) & np.roll(usual, -1))))  # an hour out is no break
     if len(runs) > _MOST_RUNS:
         return "no usual hours"
     return ", ".join(f"{first:02}–{last + 1:02} h" for first, last in runs) or "all hours"

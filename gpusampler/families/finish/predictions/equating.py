@@ -37,6 +37,11 @@ class Equating:
         low, high = self._ends(self.graded_s, self._node_graded, self._graded)
         return {"graded_s": self.graded_s, "graded_low_s": low, "graded_high_s": high}
 
+    def chances_ahead(self, runners: np.ndarray) -> np.ndarray:
+        """(runners, runners): the share of draws in which the row's graded time beats the column's."""
+        graded = self.lattice.at_some(self._graded, runners)
+        return sum(drawn[:, None] < drawn for drawn in graded) / np.float64(len(graded))
+
     def equivalent_times(self, other: Standing) -> Columns:
         """The time at which a runner of the same sex and age has the same percentile in another race."""
         draws = self.lattice.apply(other.times, self.node_scores)

@@ -31,6 +31,11 @@ class Lattice:
     def at_runners(self, values: np.ndarray) -> np.ndarray:
         return values[self._left] + self._part * np.diff(values)[self._left]
 
+    def at_some(self, draws: np.ndarray, runners: np.ndarray) -> np.ndarray:
+        """`at_runners` of a few, under every draw."""
+        left = self._left[runners]
+        return draws[:, left] + self._part[runners] * (draws[:, left + 1] - draws[:, left])
+
     def apply(self, function: Callable[[Kinds, np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
         """(draws, nodes), from a function like `Standing.scores` and its argument at each node."""
         return apply_by_kind(function, self.kinds, self.kind, values)

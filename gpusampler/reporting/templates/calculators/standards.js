@@ -27,19 +27,23 @@
     if (share < LEAST_SHARE || share > MOST_SHARE) {
       throw new RangeError(`Admit from ${percent(LEAST_SHARE)} to ${percent(MOST_SHARE)} of the applicants.`);
     }
-    let admitted = 0;
+    let [admitted, anyThin] = [0, false];
     const cellOf = (group) => {
       if (!group) return "";
       const times = unpack(group.times).map((tenths) => tenths / 10);
       const exact = interpolate(Math.log(share / (1 - share)), data.logOdds, times);
       const rounded = data.roundTo * Math.round(exact / data.roundTo);
-      admitted += (group.runners * field) / data.field / (1 + Math.exp(-interpolate(rounded, times, data.logOdds)));
-      return clock(rounded);
+      const own = 1 / (1 + Math.exp(-interpolate(rounded, times, data.logOdds)));
+      admitted += (own * group.runners * field) / data.field;
+      if (group.runners * Math.min(own, 1 - own) >= data.fewest) return clock(rounded);
+      anyThin = true;
+      return { text: `* ${clock(rounded)}`, values: { "": clock(rounded), note: "few runners" } };
     };
     const rows = data.rows.map(([name, ...groups]) => [name, ...groups.map(cellOf)]);
     const step = data.roundTo === 60 ? "minute" : `${data.roundTo} seconds`;
     return {
       times: { header: data.header, rows },
+      thin: anyThin ? "* Few runners: this time rests on the curves, and not on the band's own results." : "",
       understood:
         `Read as: the top ${percent(share)} of every group. Rounded to the nearest ${step}, these times ` +
         `admit about ${count(admitted)} of ${count(field)}. A runner qualifies by matching or beating their time.`,
