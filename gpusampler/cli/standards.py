@@ -1,7 +1,7 @@
 """`standards`."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -10,27 +10,29 @@ from gpusampler.cli.reading import DistanceOption
 from gpusampler.cli.table import Bands, CsvOutput, OptionalFit, Race, write_with_notes
 
 
+def _of_admitted(help: str, metavar: str | None = None) -> Any:
+    return Option(help=help, metavar=metavar, rich_help_panel="How many to admit")
+
+
+def _of_given(help: str, metavar: str) -> Any:
+    return Option(help=help, metavar=metavar, rich_help_panel="A published standard, or your own")
+
+
 @app.command()
 def standards(
     fit: OptionalFit = None,
-    top: Annotated[
-        str | None, Option(metavar="SHARE", help="The share to admit: 0.1 or 10%, the default.")
+    top: Annotated[str | None, _of_admitted("The share to admit: 0.1 or 10%, the default.", "SHARE")] = None,
+    field_size: Annotated[int | None, _of_admitted("The number to admit, in place of --top.")] = None,
+    applicants: Annotated[int | None, _of_admitted("Out of this many; by default, the race's field.")] = None,
+    standard: Annotated[
+        str | None,
+        _of_given("Show what this admits: boston-2026, say, or your times or age factors.", "NAME|FILE"),
     ] = None,
-    field_size: Annotated[int | None, Option(help="The number to admit, in place of --top.")] = None,
-    applicants: Annotated[int | None, Option(help="Out of this many; by default, the race's field.")] = None,
+    age_grade: Annotated[float | None, _of_given("The level for age factors.", "PERCENT")] = None,
+    edition: Annotated[int | None, _of_given("Of age factors; by default, the latest.", "YEAR")] = None,
     bands: Bands = None,
     round_to: Annotated[
         int | None, Option("--round", metavar="SECONDS", help="By default a minute, or 5 s in short races.")
-    ] = None,
-    standard: Annotated[
-        str | None,
-        Option(
-            metavar="NAME|FILE", help="Show what this admits: boston-2026, say, or your times or age factors."
-        ),
-    ] = None,
-    age_grade: Annotated[float | None, Option(metavar="PERCENT", help="The level for age factors.")] = None,
-    edition: Annotated[
-        int | None, Option(metavar="YEAR", help="Of age factors; by default, the latest.")
     ] = None,
     race: Race = None,
     distance: DistanceOption = None,

@@ -108,7 +108,8 @@ def _winners_section(found: Standings, several_races: bool) -> Section:
     for race, winners in found.winners.groupby("race"):
         prefix, is_overall = f"{proper(str(race))}: " * several_races, winners["award"] == OVERALL
         if is_overall.any():
-            header, rows = ["Place", "Runner", "Band", "Time", "Graded"], []
+            header = ["Place", "Runner", "Band", "Time", "Graded"]
+            rows: list[Row] = []
             for x in winners[is_overall].itertuples():
                 band = f"{x.sex} {x.band}".strip()
                 rows.append([_place(x), _runner(x), band, format_time(x.finish_s), format_time(x.graded_s)])

@@ -39,7 +39,7 @@ def assert_agrees(answers, graded):
     """To the last digit shown."""
     for (percentile, time, interval, remark), row in zip(answers, graded.itertuples(), strict=True):
         if np.isnan(row.percentile):
-            assert (time, remark) == ("–", "The fit has no runners in this group.")
+            assert time == "–" and ("record" if "impossible" in row.reason else "no runners") in remark
             continue
         assert float(percentile.strip("<> ")) == pytest.approx(row.percentile, abs=0.06)
         assert parse_time(time) == pytest.approx(row.graded_s, abs=0.7)
@@ -147,7 +147,8 @@ def test_a_page_reads_times_as_python_does(open_tab, typical_s):
 def test_bad_entries_get_a_reason_and_no_result(open_tab):
     entries = {
         "h:mm:ss": [("40", "soon"), ("40", ""), ("40", "3:75:00")],
-        "Give a time from": [("40", "1:30:00"), ("40", "15:00:00")],
+        "Give a time from": [("40", "15:00:00")],
+        "than the record": [("80", "2:45:00")],
         "whole years": [("", "4:00:00"), ("-4", "4:00:00"), ("400", "4:00:00")],
     }
     tab = open_tab("addp")

@@ -14,6 +14,7 @@ from gpusampler.reporting import figures
 from gpusampler.reporting.figures.style import PALETTE, label
 
 CASE_OF = {
+    "slower_years": "fair",
     **dict.fromkeys(["pacing_patterns", "pattern_shares", "course_profile", "forecast_fan"], "pacing"),
     **dict.fromkeys(["place_map", "place_closeups"], "places"),
     "course_curves": "25 races",

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpusampler.analysis.grading import grade_grid
 from gpusampler.backends.cpu.threads import available_threads
+from gpusampler.data.distances import fastest_possible_s
 from gpusampler.reporting.calculators.packing import packed
 from gpusampler.reporting.findings.finish import FinishFindings
 from gpusampler.reporting.words import capital, proper
@@ -38,11 +39,20 @@ def calculator_data(found: FinishFindings) -> dict[str, Any]:
         "wholeYears": found.age_axis == "age",
         "reference": found.reference,
         "typical": found.typical_s,
+        "fastest": _fastest_possible(found),
         "example": {
             "sex": posterior.sex_names.index(found.sexes[min(1, len(found.sexes) - 1)]),
             "age": float(posterior.ages[posterior.model.ages.nearest(np.median(found.runners.middle))]),
         },
     }
+
+
+def _fastest_possible(found: FinishFindings) -> list[list[float]] | None:
+    """By sex and year of age: `grade` refuses a faster time."""
+    posterior, km = found.posterior, found.posterior.km(found.races)
+    if posterior.axes != ["sex", "age"] or np.isnan(km):
+        return None
+    return np.ceil(fastest_possible_s(km, np.array(posterior.sex_names)[:, None], np.arange(100))).tolist()
 
 
 def _field(found: FinishFindings, race: str) -> dict[str, Any]:

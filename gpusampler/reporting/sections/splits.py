@@ -62,7 +62,7 @@ def pattern_section(found: SplitFindings) -> Section:
         [segment, *(Cell(short_time(pace), values={"": format_time(pace)}) for pace in row)]
         for segment, row in paces.iterrows()
     ]
-    share_rows = [
+    share_rows: list[Row] = [
         [
             found.group_name(*group),
             f"{rows['runners'].iloc[0]:,}",

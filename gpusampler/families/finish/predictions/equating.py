@@ -40,7 +40,7 @@ class Equating:
     def chances_ahead(self, runners: np.ndarray) -> np.ndarray:
         """(runners, runners): the share of draws in which the row's graded time beats the column's."""
         graded = self.lattice.at_some(self._graded, runners)
-        return sum(drawn[:, None] < drawn for drawn in graded) / np.float64(len(graded))
+        return np.asarray(sum(drawn[:, None] < drawn for drawn in graded)) / len(graded)
 
     def equivalent_times(self, other: Standing) -> Columns:
         """The time at which a runner of the same sex and age has the same percentile in another race."""

@@ -15,6 +15,9 @@
     const nearest = ages.findIndex((each, at) => !(given > (each + ages[at + 1]) / 2));
     const kind = sex.selectedIndex * ages.length + nearest;
     if (!field.graded[kind]) throw new RangeError("The fit has no runners in this group.");
+    if (seconds < data.fastest?.[sex.selectedIndex][given]) {
+      throw new RangeError(`${clock(seconds)} is faster than the record for this sex and age.`);
+    }
     const [fastest, slowest] = [Math.ceil(field.seconds[0]), Math.floor(field.seconds.at(-1))];
     if (seconds < fastest || seconds > slowest) {
       throw new RangeError(`Give a time from ${clock(fastest)} to ${clock(slowest)}.`);
