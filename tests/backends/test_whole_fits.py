@@ -56,7 +56,7 @@ class Shadowed(shifted.CudaShifted):
 
 @pytest.mark.parametrize("model", FINISH_MODELS)
 def test_a_whole_fit_agrees_with_the_cpu_at_every_call(results, model, cuda_backend, monkeypatch):
-    monkeypatch.setattr(shifted, "Kernels", Shadowed)
+    monkeypatch.setattr("gpusampler.backends.kernels.CudaShifted", Shadowed)
     launches = cuda_backend.counters.launches
     fitted = fit(results, model=model, device="cuda", warmup=14, draws=4)
     assert fitted.attrs["device"] == "cuda"
