@@ -168,7 +168,7 @@ def firefox(tmp_path_factory):
 
     downloads, log = tmp_path_factory.mktemp("downloads"), tmp_path_factory.mktemp("firefox") / "log"
     marionette = Marionette(
-        bin=shutil.which("firefox") or shutil.which("firefox-esr"),
+        bin=shutil.which("firefox-esr") or shutil.which("firefox"),  # on Debian, the second is a script
         headless=True,
         port=0,
         gecko_log=str(log),
