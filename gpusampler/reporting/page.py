@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import matplotlib.style
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from gpusampler.core.errors import UnconvergedWarning
 from gpusampler.data.output import check_output, write_bytes
@@ -83,7 +84,12 @@ def _story(fit: xr.DataTree, race: str | None) -> Story:
 @contextmanager
 def _own_settings() -> Iterator[None]:
     """Keeps the user's Matplotlib style off the page, and each table's own warning off the terminal."""
-    with matplotlib.style.context(["default", _SVG_SETTINGS]), warnings.catch_warnings():
+    # The matrices are small, so more BLAS threads would only spin.
+    with (
+        matplotlib.style.context(["default", _SVG_SETTINGS]),
+        warnings.catch_warnings(),
+        threadpool_limits(1),
+    ):
         warnings.simplefilter("ignore", UnconvergedWarning)
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield

@@ -4,11 +4,13 @@ A group has one value for each of a warp's channels. `coefficients` turns these 
 that `backends.shifted` describes, and `pull_back` turns a gradient the other way.
 """
 
+import math
 from typing import Protocol
 
 import numpy as np
 from scipy.linalg import block_diag
 
+from gpusampler.backends.cpu.piecewise import unwarp_rows, warp_rows
 from gpusampler.backends.shifted import WARP_TERMS
 from gpusampler.families.finish.curves import eigenbasis, squared_exponential
 from gpusampler.families.finish.forms import Priors
@@ -81,27 +83,24 @@ class Stretch:
 
 def warped(coefficients: np.ndarray, knots: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """y and dy/dx, for coefficients (..., terms) and x (..., values)."""
-    return _bent(coefficients, knots, x - coefficients[..., :1])
+    warps, rows, shape = _as_rows(coefficients, x)
+    y, slope = warp_rows(warps, knots, rows)
+    return y.reshape(shape), slope.reshape(shape)
 
 
 def unwarped(coefficients: np.ndarray, knots: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The inverse of `warped`."""
-    z = (y - coefficients[..., 1:2]) / coefficients[..., 2:3]
-    if len(knots):
-        heights, slopes = _bent(coefficients, knots, knots)
-        curvatures = coefficients[..., WARP_TERMS:].cumsum(axis=-1)
-        piece = (heights[..., None, :] <= y[..., None]).sum(axis=-1) - 1
-        height, slope, curvature = (
-            np.take_along_axis(each, piece, -1) for each in (heights, slopes, curvatures)
-        )
-        rise = np.where(piece < 0, 0, y - height)
-        z = np.where(
-            piece < 0, z, knots[piece] + 2 * rise / (slope + np.sqrt(slope**2 + 2 * curvature * rise))
-        )
-    return z + coefficients[..., :1]
+    warps, rows, shape = _as_rows(coefficients, y)
+    return unwarp_rows(warps, knots, rows).reshape(shape)
 
 
-def _bent(coefficients: np.ndarray, knots: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    past, bends = np.maximum(z[..., None] - knots, 0), coefficients[..., WARP_TERMS:, None]
-    offset, slope = coefficients[..., 1:2], coefficients[..., 2:3]
-    return offset + slope * z + (past**2 @ bends)[..., 0] / 2, slope + (past @ bends)[..., 0]
+def _as_rows(coefficients: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+    """Both broadcast to one row a warp, and the shape that results have."""
+    leading = np.broadcast_shapes(coefficients.shape[:-1], values.shape[:-1])
+    warps, rows = (
+        np.require(np.broadcast_to(each, (*leading, each.shape[-1])), float, "CW").reshape(
+            math.prod(leading), each.shape[-1]
+        )
+        for each in (coefficients, values)
+    )
+    return warps, rows, (*leading, values.shape[-1])

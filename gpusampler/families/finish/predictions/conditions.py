@@ -4,13 +4,13 @@ A standing is held as a score, the normal quantile of the percentile. Scores are
 they interpolate and average well, far into both tails.
 """
 
-from collections.abc import Iterable
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from scipy.special import ndtri
 
+from gpusampler.backends.cpu.piecewise import interpolate_rows
 from gpusampler.families.finish.curve_tree import UNSEEN
 from gpusampler.families.finish.distribution import Distributions
 from gpusampler.families.finish.predictions.lattice import apply_by_kind
@@ -149,6 +149,7 @@ def to_score(share: np.ndarray) -> np.ndarray:
     return ndtri(np.clip(share, _SMALLEST_SHARE, 1 - _SMALLEST_SHARE))
 
 
-def interpolate_draws(x: Iterable, known_x: Iterable, known_y: Iterable) -> np.ndarray:
+def interpolate_draws(x: np.ndarray, known_x: np.ndarray, known_y: np.ndarray) -> np.ndarray:
     """`np.interp` with another table under each draw."""
-    return np.array([np.interp(*row) for row in zip(x, known_x, known_y, strict=True)])
+    rows = (np.require(each, float, "CW").reshape(len(x), -1) for each in (x, known_x, known_y))
+    return interpolate_rows(*rows).reshape(x.shape)

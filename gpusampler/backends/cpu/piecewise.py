@@ -1,0 +1,69 @@
+"""Increasing piecewise maps, a row a draw: the quadratic warps of finishing times, and linear tables."""
+
+import math
+
+import numpy as np
+
+from gpusampler.backends.cpu.simd import kernel
+from gpusampler.backends.shifted import WARP_TERMS
+
+
+@kernel
+def _bent(warp: np.ndarray, knots: np.ndarray, z: float) -> tuple[float, float]:
+    """offset + slope z + Σ bend (z − knot)₊² / 2, and its derivative."""
+    y, slope = warp[1] + warp[2] * z, warp[2]
+    for index in range(len(knots)):
+        past = max(z - knots[index], 0.0)
+        y += warp[WARP_TERMS + index] * past * past / 2
+        slope += warp[WARP_TERMS + index] * past
+    return y, slope
+
+
+@kernel
+def warp_rows(warps: np.ndarray, knots: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    y, slopes = np.empty(x.shape), np.empty(x.shape)
+    for row in range(len(x)):
+        warp = warps[row]
+        for at in range(x.shape[1]):
+            y[row, at], slopes[row, at] = _bent(warp, knots, x[row, at] - warp[0])
+    return y, slopes
+
+
+@kernel
+def unwarp_rows(warps: np.ndarray, knots: np.ndarray, y: np.ndarray) -> np.ndarray:
+    x, heights, slopes = np.empty(y.shape), np.empty(len(knots)), np.empty(len(knots))
+    for row in range(len(y)):
+        warp = warps[row]
+        curvatures = warp[WARP_TERMS:].cumsum()
+        for index in range(len(knots)):
+            heights[index], slopes[index] = _bent(warp, knots, knots[index])
+        for at in range(y.shape[1]):
+            piece = -1
+            for height in heights:
+                piece += height <= y[row, at]
+            if piece < 0:
+                z = (y[row, at] - warp[1]) / warp[2]
+            else:
+                rise, slope = y[row, at] - heights[piece], slopes[piece]
+                z = knots[piece] + 2 * rise / (slope + math.sqrt(slope**2 + 2 * curvatures[piece] * rise))
+            x[row, at] = z + warp[0]
+    return x
+
+
+@kernel
+def interpolate_rows(x: np.ndarray, known_x: np.ndarray, known_y: np.ndarray) -> np.ndarray:
+    """`np.interp` of each row. Neighbouring values are near each other, so each search starts at the last."""
+    y, last = np.empty(x.shape), known_x.shape[1] - 1
+    for row in range(len(x)):
+        xs, ys, left = known_x[row], known_y[row], 0
+        for at in range(x.shape[1]):
+            value = x[row, at]
+            if not xs[0] <= value < xs[last]:
+                y[row, at] = ys[last] if value >= xs[last] else ys[0] if value < xs[0] else np.nan
+                continue
+            while xs[left] > value:
+                left -= 1
+            while xs[left + 1] <= value:
+                left += 1
+            y[row, at] = ys[left] + (ys[left + 1] - ys[left]) * (value - xs[left]) / (xs[left + 1] - xs[left])
+    return y
