@@ -23,6 +23,7 @@ OVERALL = "overall"
 USUAL_PLACES = 3
 _DOUBT = 0.25  # the chance of the opposite order that makes a place too close; 5% would mark nearly all
 _RIVALS = 30  # behind the last winner; nobody further back has such a chance
+_MOST_COMPARED = 1000  # further down, runners are seconds apart and every place is too close
 _OF_GRADE = ["percentile", "graded_s", "graded_low_s", "graded_high_s", "graded_time", "graded_rank"]
 
 
@@ -89,7 +90,9 @@ def standings(
 ) -> Standings:
     if sources is None:
         raise InputError("awards needs a results file")
-    field = grade_field(fit, sources, distance=distance, race=race, columns=columns)
+    field = grade_field(
+        fit, sources, min(prizes.top + _RIVALS, _MOST_COMPARED), distance=distance, race=race, columns=columns
+    )
     graded, entrants = field.table.reset_index(drop=True), field.entrants
     banded, band_note = prize_bands(field, prizes.bands, columns)
     runners = banded.assign(
@@ -104,7 +107,7 @@ def standings(
     runners["band_rank"] = _places(in_band, ["race", "sex", "band"], "finish_s")
 
     overall = _prizes(runners.loc[ranked.index], ["race"], "graded_s", prizes.top).assign(award=OVERALL)
-    overall["too_close"] = _too_close(field, ranked, prizes.top)[overall.index]
+    overall["too_close"] = _too_close(field, ranked).reindex(overall.index, fill_value=True)
     eligible = runners.loc[in_band.index.difference(overall.index) if prizes.one_prize else in_band.index]
     by_band = _prizes(eligible, ["race", "sex", "band"], "finish_s", prizes.per_band)
     by_band = by_band.sort_values(["sex", "band_start", "band", "place"], kind="stable")
@@ -148,14 +151,13 @@ def _prizes(runners: pd.DataFrame, among: list[str], time: str, count: int) -> p
     return placed[placed["place"] <= count].sort_values("place", kind="stable")
 
 
-def _too_close(field: GradedField, ranked: pd.DataFrame, top: int) -> pd.Series:
+def _too_close(field: GradedField, ranked: pd.DataFrame) -> pd.Series:
     """Of the leaders: whether some other runner may well belong on the other side of them."""
-    close = []
-    for race, runners in ranked.groupby("race"):
-        leaders = np.flatnonzero(runners["graded_s"].rank(method="min") <= top + _RIVALS)
-        ahead = field.equatings[str(race)].chances_ahead(leaders)
-        close.append(pd.Series((np.minimum(ahead, ahead.T) >= _DOUBT).any(axis=1), runners.index[leaders]))
-    return pd.concat(close)
+    upsets = [
+        field.upsets[str(race)].rename(dict(enumerate(runners.index)))
+        for race, runners in ranked.groupby("race")
+    ]
+    return pd.concat(upsets) >= _DOUBT
 
 
 def _ungraded_note(field: GradedField, winners: pd.DataFrame) -> list[str]:

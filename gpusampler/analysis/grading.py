@@ -53,7 +53,7 @@ class GradedField(NamedTuple):
     table: pd.DataFrame
     entrants: Entrants
     posterior: Posterior
-    equatings: dict[str, Equating]  # by race, of its graded rows in order
+    upsets: dict[str, pd.Series]  # by race: `Equating.upsets` of its leaders
 
 
 def grade(
@@ -115,6 +115,7 @@ def grade(
 def grade_field(
     fit: Fit | Posterior | None,
     sources: Source | Sequence[Source],
+    leaders: int,
     *,
     distance: str | float | None,
     race: str | None,
@@ -124,11 +125,11 @@ def grade_field(
     posterior = opened(fit, "grade", distance)
     races = None if race is None else posterior.races(race)
     entrants = read_entrants(posterior, sources, columns, distance=distance, keep_rows=True)
-    grader = _Grader(posterior, posterior.reference, None)
+    grader = _Grader(posterior, posterior.reference, None, leaders)
     table = grader.every_row(entrants, races)
     posterior.notes.append(f"Graded times are those of {posterior.describe(posterior.reference)}.")
     return GradedField(
-        mark_convergence(posterior.noted(table), posterior.fit), entrants, posterior, grader.equatings
+        mark_convergence(posterior.noted(table), posterior.fit), entrants, posterior, grader.upsets
     )
 
 
@@ -165,7 +166,7 @@ def grade_grid(fit: Fit | Posterior, race: str | None = None) -> xr.Dataset:
 
 
 class _Grader:
-    def __init__(self, posterior: Posterior, reference: Kinds, in_race: str | None) -> None:
+    def __init__(self, posterior: Posterior, reference: Kinds, in_race: str | None, leaders: int = 0) -> None:
         self.posterior, self.reference = posterior, reference
         posterior.note_if_extrapolated(reference)
         self.in_race = None if in_race is None else posterior.races(in_race)
@@ -174,7 +175,8 @@ class _Grader:
                 f"{option('in_race')} needs a fit that tells races apart, such as fair or h-addp, "
                 f"and this {posterior.model.settings.model} fit pools them"
             )
-        self.equatings: dict[str, Equating] = {}
+        self.leaders = leaders
+        self.upsets: dict[str, pd.Series] = {}
         self.other = self.in_race and Conditions(posterior, self.in_race)
 
     def one_runner(
@@ -271,12 +273,12 @@ class _Grader:
         lattice, reference = Lattice(kinds, kind, seconds), self._in_terms_of(posterior, self.reference)
         if races:
             posterior.note_field(races)
-            equating = self.equatings[name] = Equating(Conditions(posterior, races), lattice, reference)
-            return self._columns(equating) | equating.ranks(), posterior.field_name(races), {}
-        equating = self.equatings[name] = OwnField(
+            equating = Equating(Conditions(posterior, races), lattice, reference)
+            return self._ranked(name, equating), posterior.field_name(races), {}
+        equating = OwnField(
             OwnPace(baseline, posterior.course_named(course), kinds, kind, seconds), lattice, reference
         )
-        found = self._columns(equating) | equating.ranks()
+        found = self._ranked(name, equating)
         posterior.notes.append(
             f"The reference's curves grade {name} against its own {len(kind):,} rows, taken as its whole "
             "field."
@@ -301,6 +303,11 @@ class _Grader:
         return {
             "this group does not follow the fitted curves": np.isin(group, off.index),
         }
+
+    def _ranked(self, name: str, equating: Equating) -> Columns:
+        if self.leaders:
+            self.upsets[name] = equating.upsets(self.leaders)
+        return self._columns(equating) | equating.ranks()
 
     def _columns(self, equating: Equating) -> Columns:
         found = equating.percentiles() | equating.graded_times()

@@ -98,7 +98,7 @@ def _as_rows(coefficients: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, 
     """Both broadcast to one row a warp, and the shape that results have."""
     leading = np.broadcast_shapes(coefficients.shape[:-1], values.shape[:-1])
     warps, rows = (
-        np.require(np.broadcast_to(each, (*leading, each.shape[-1])), float, "CW").reshape(
+        np.require(np.broadcast_to(each, (*leading, each.shape[-1])), float, ("C", "W")).reshape(
             math.prod(leading), each.shape[-1]
         )
         for each in (coefficients, values)

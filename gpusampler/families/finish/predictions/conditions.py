@@ -151,5 +151,5 @@ def to_score(share: np.ndarray) -> np.ndarray:
 
 def interpolate_draws(x: np.ndarray, known_x: np.ndarray, known_y: np.ndarray) -> np.ndarray:
     """`np.interp` with another table under each draw."""
-    rows = (np.require(each, float, "CW").reshape(len(x), -1) for each in (x, known_x, known_y))
+    rows = (np.require(each, float, ("C", "W")).reshape(len(x), -1) for each in (x, known_x, known_y))
     return interpolate_rows(*rows).reshape(x.shape)

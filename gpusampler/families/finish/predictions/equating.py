@@ -37,10 +37,12 @@ class Equating:
         low, high = self._ends(self.graded_s, self._node_graded, self._graded)
         return {"graded_s": self.graded_s, "graded_low_s": low, "graded_high_s": high}
 
-    def chances_ahead(self, runners: np.ndarray) -> np.ndarray:
-        """(runners, runners): the share of draws in which the row's graded time beats the column's."""
+    def upsets(self, leaders: int) -> pd.Series:
+        """For each leader, by position: the greatest chance of the opposite order with another."""
+        runners = np.flatnonzero(pd.Series(self.graded_s).rank(method="min") <= leaders)
         graded = self.lattice.at_some(self._graded, runners)
-        return np.asarray(sum(drawn[:, None] < drawn for drawn in graded)) / len(graded)
+        ahead = np.asarray(sum(drawn[:, None] < drawn for drawn in graded)) / len(graded)
+        return pd.Series(np.minimum(ahead, ahead.T).max(axis=1), runners)
 
     def equivalent_times(self, other: Standing) -> Columns:
         """The time at which a runner of the same sex and age has the same percentile in another race."""
