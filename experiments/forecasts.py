@@ -1,14 +1,15 @@
 """Errors and coverage of finish forecasts, beside constant pace, nearest neighbours and gradient boosting.
 
-    python experiments/forecasts.py DATA FITS [boston] [random] [replay]
+    python experiments/forecasts.py DATA FITS [boston] [random] [years] [single]
 
 DATA holds races/boston-2009.csv.gz and the like. Fits are kept in the folder FITS, and one that is already
 there is used as it is. Errors are in minutes, and coverage is of 90% intervals.
 
 boston   trains on 2009-2012, 2015 and 2017, and tests on 2023 at every checkpoint
 random   trains on a random 80% of London 2016 and of NYC 2021, and tests on the rest
-replay   shows the model only the splits made by a time on the clock: in 2023, and in the heat of 2012 with a
-         fit that leaves that year out. The data have no start times, so all runners start together.
+years    leaves out each of those six years in turn: forecasts at every mat, then forecasts and `arrivals` at
+         times on the clock. The data have no start times, so all runners start together.
+single   does the same with fits of one year, each tested on the next
 """
 
 import argparse
@@ -27,9 +28,9 @@ from gpusampler.data.segments import read_finishers
 
 MATS = ["5k", "10k", "15k", "20k", "half", "25k", "30k", "35k", "40k"]
 KM = np.array([5, 10, 15, 20, 21.0975, 25, 30, 35, 40, 42.195])
-TRAINING_YEARS, HOT_YEAR = (2009, 2010, 2011, 2012, 2015, 2017), 2012
+TRAINING_YEARS = (2009, 2010, 2011, 2012, 2015, 2017)
 CLOCK_MIN = (25, 45, 75, 105, 150, 210, 270)
-NEIGHBOURS, LEADERS, ALONE = 100, 100, 1000
+NEIGHBOURS, LEADERS = 100, 100
 
 
 def read(data, *races):
@@ -46,7 +47,9 @@ def boston(data, *years):
 def fitted(args, name, field, model="forecast"):
     path = args.fits / f"{name}-{model}.h5"
     if not path.exists():
-        gpusampler.fit(field, path, model=model, chains=args.chains, draws=args.draws, seed=args.seed)
+        if args.runners:
+            field = field.groupby("year").sample(args.runners, random_state=0)
+        gpusampler.fit(field, path, model=model, draws=args.draws, seed=args.seed, threads=args.threads)
     return gpusampler.open_fit(path)
 
 
@@ -96,7 +99,7 @@ def judged(forecasts, finish_s):
     return figures
 
 
-def compare(title, fits, train, test):
+def compare(title, fits, train, test, baselines):
     """Only runners with every split are tested, since the baselines need them."""
     train, test, rows = train.dropna(subset=MATS), test.dropna(subset=MATS), {}
     for mat, name in enumerate(MATS):
@@ -104,7 +107,7 @@ def compare(title, fits, train, test):
             began = time.process_time()
             forecasts = gpusampler.predict(fit, test.drop(columns="finish_s"), at=name)
             rows[model, name] = judged(forecasts, test["finish_s"]) | {"CPU s": time.process_time() - began}
-        for method, forecast in BASELINES.items():
+        for method, forecast in baselines.items():
             rows[method, name] = judged(forecast(train, test, mat), test["finish_s"])
     print(f"\n{title}: {len(test):,} runners tested")
     for figure, values in pd.DataFrame(rows).T.items():
@@ -112,56 +115,88 @@ def compare(title, fits, train, test):
         print(table.rename_axis(columns=figure).round(2).to_string(), flush=True)
 
 
-def replay(title, fit, field):
-    """Those on the course at each time: all, the leaders, and some who are each given as a race of one."""
-    rows = {}
-    for minutes in CLOCK_MIN:
-        seen = field.drop(columns="finish_s").assign(**field[MATS].where(field[MATS] <= 60 * minutes))
-        running = ((field["finish_s"] > 60 * minutes) & seen[MATS].notna().any(axis=1)).to_numpy()
-        table = gpusampler.predict(fit, seen)[running].assign(finish_s=field["finish_s"].to_numpy()[running])
-        leaders = table.sort_values(MATS[::-1]).head(LEADERS)
-        alone = field[running].sample(min(ALONE, running.sum()), random_state=0)
-        races = [f"runner {number}" for number in range(len(alone))]
-        each = gpusampler.predict(fit, seen.loc[alone.index].assign(race=races), course="boston")
-        rows[f"{minutes // 60}:{minutes % 60:02}"] = {("on course", "runners"): len(table)} | {
-            (who, figure): value
-            for who, figures in (
-                ("on course", judged(table, table["finish_s"])),
-                ("leaders", judged(leaders, leaders["finish_s"])),
-                ("alone", judged(each, alone["finish_s"])),
-            )
-            for figure, value in figures.items()
-        }
-    print(f"\n{title}, by the clock\n{pd.DataFrame(rows).round(1).to_string()}", flush=True)
+def even_pace_finishes(field, clock_s):
+    """The pace so far, held to the finish. A runner with no split yet is about to reach the first mat."""
+    paces = (field[MATS].where(field[MATS] <= clock_s) / KM[:-1]).ffill(axis=1).iloc[:, -1]
+    return (paces.fillna(clock_s / KM[0]) * KM[-1]).clip(clock_s + 1)[field["finish_s"] > clock_s]
+
+
+def judged_arrivals(fit, field, clock_s):
+    """Intervals in which nobody is expected and nobody comes are left out, as any forecast holds those."""
+    table = gpusampler.arrivals(fit, field, clock=clock_s)
+    edges = np.append(table["from_s"], table["to_s"].iloc[-1]) + 1e-6
+    counts, even = (
+        np.histogram(each, edges)[0] for each in (field["finish_s"], even_pace_finishes(field, clock_s))
+    )
+    inside = (table["low"] <= counts) & (counts <= table["high"])
+    return {
+        "arrivals, coverage": 100 * inside[(counts > 0) | (table["high"] > 0)].mean(),
+        "arrivals, miscounted": np.abs(table["expected"] - counts).sum(),
+        "even pace, miscounted": np.abs(even - counts).sum(),
+    }
+
+
+def unseen_days(title, cases, tested):
+    """`cases` has a fit and a field by year. Forecasts see `tested` of the runners, and `arrivals` all."""
+    by_mat, by_clock = {}, {}
+    for year, (fit, field) in cases.items():
+        some = field.sample(min(tested, len(field)), random_state=0)
+        for mat in MATS:
+            table = gpusampler.predict(fit, some, at=mat).dropna(subset="predicted_s")
+            by_mat[year, mat] = judged(table, table["finish_s"])
+        for minutes in CLOCK_MIN:
+            table = gpusampler.predict(fit, some, clock=60 * minutes)
+            table = table[table["forecast_note"].str.startswith("if they finish")]
+            leaders = table.nsmallest(LEADERS, "predicted_s")
+            by_clock[year, f"{minutes // 60}:{minutes % 60:02}"] = {
+                **judged(table, table["finish_s"]),
+                "leaders' coverage": judged(leaders, leaders["finish_s"])["coverage"],
+                **judged_arrivals(fit, field, 60 * minutes),
+            }
+    for rows in (by_mat, by_clock):
+        print(f"\n{title}")
+        for figure, values in pd.DataFrame(rows).T.items():
+            table = values.unstack(sort=False)
+            table.loc["mean"] = table.mean()
+            print(table.rename_axis(columns=figure).round(2).to_string(), flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("fits", type=Path)
-    parser.add_argument("parts", nargs="*", default=["boston", "random", "replay"])
+    parser.add_argument("parts", nargs="*", default=["boston", "random", "years", "single"])
     parser.add_argument("--models", nargs="+", default=["forecast", "pacing"], help="for boston")
     parser.add_argument("--year", type=int, default=2023, help="Boston's test year")
-    parser.add_argument("--chains", type=int, default=2)
-    parser.add_argument("--draws", type=int, default=50)
+    parser.add_argument("--runners", type=int, help="fit so many of each year; by default, all")
+    parser.add_argument("--tested", type=int, default=100_000, help="of each year, for years and single")
+    parser.add_argument("--no-baselines", action="store_true")
+    parser.add_argument("--draws", type=int, help="by default, until the fit is stable")
+    parser.add_argument("--threads", type=int)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     args.fits.mkdir(exist_ok=True)
     warnings.simplefilter("ignore", UnconvergedWarning)
+    baselines = {} if args.no_baselines else BASELINES
 
-    if {"boston", "replay"} & set(args.parts):
-        train, test = boston(args.data, *TRAINING_YEARS), boston(args.data, args.year)
+    if set(args.parts) != {"random"}:
+        train = boston(args.data, *TRAINING_YEARS)
+        years = dict(list(train.groupby("year")))
     if "boston" in args.parts:
         fits = {model: fitted(args, "boston", train, model) for model in args.models}
-        compare(f"Boston {args.year}", fits, train, test)
-    if "replay" in args.parts:
-        replay(f"Boston {args.year}", fitted(args, "boston", train), test)
-        is_hot = train["year"] == HOT_YEAR
-        replay(f"Boston {HOT_YEAR}, left out", fitted(args, "boston-cool", train[~is_hot]), train[is_hot])
+        compare(f"Boston {args.year}", fits, train, boston(args.data, args.year), baselines)
     for race in ("london-2016", "nyc-2021") if "random" in args.parts else ():
         field = read(args.data, race)
         tested = np.random.default_rng(0).random(len(field)) < 0.2
-        compare(race, {"forecast": fitted(args, race, field[~tested])}, field[~tested], field[tested])
+        fits = {"forecast": fitted(args, race, field[~tested])}
+        compare(race, fits, field[~tested], field[tested], baselines)
+    if "years" in args.parts:
+        fits = {year: fitted(args, f"boston-without-{year}", train[train["year"] != year]) for year in years}
+        unseen_days("Each year left out", {year: (fits[year], years[year]) for year in years}, args.tested)
+    if "single" in args.parts:
+        before = dict(zip(years, np.roll(list(years), 1), strict=True))
+        fits = {year: fitted(args, f"boston-{before[year]}", years[before[year]]) for year in years}
+        unseen_days("From the year before", {year: (fits[year], years[year]) for year in years}, args.tested)
 
 
 if __name__ == "__main__":

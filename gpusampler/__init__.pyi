@@ -1,3 +1,4 @@
+from .analysis.arrivals import arrivals as arrivals
 from .analysis.awards import awards as awards
 from .analysis.grading import grade as grade
 from .analysis.patterns import patterns as patterns

@@ -18,13 +18,15 @@ def patterns(
     by: Annotated[
         str | None,
         Option(
-            metavar="segment|group|course|runner",
-            help="Each pattern's speeds (the default), shares by sex and age, the hard parts, or runners.",
+            metavar="segment|km|mile|group|course|runner",
+            help="Each pattern's speeds (the default), a plan for each km or mile, shares by sex and age, "
+            "the hard parts, or runners.",
         ),
     ] = None,
     finish: Annotated[
-        str | None, Option(metavar="H:MM:SS", help="Give speeds for this time; by default, the median.")
+        str | None, Option(metavar="H:MM:SS", help="Plan for this time; by default, the median.")
     ] = None,
+    unit: Annotated[str | None, Option(metavar="km|mi", help="Give a plan's paces in this unit.")] = None,
     column: ColumnOption = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Write the CSV here.")] = None,
 ) -> None:
@@ -33,7 +35,7 @@ def patterns(
     from gpusampler.data.output import check_output, write_table
 
     check_output(output, files or ())
-    table = patterns(fit, files or None, by=by, finish=finish, columns=parse_columns(column))
+    table = patterns(fit, files or None, by=by, finish=finish, unit=unit, columns=parse_columns(column))
     for line in table.attrs.get("notes", ()):
         note(line)
     write_table(table, output, inputs=files or ())

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpusampler.cli.app import FitFile, app, note
+from gpusampler.cli.race_day import CLOCK_HELP, CourseOption, WaveOption, parse_times
 from gpusampler.cli.reading import ColumnOption, parse_columns
-from gpusampler.core.errors import InputError
 
 _ONE = "One runner, without a file"
 
@@ -18,15 +18,21 @@ def predict(
     files: Annotated[
         list[str] | None, Argument(metavar="[FILE...]", help="Runners with their splits so far.")
     ] = None,
-    at: Annotated[str | None, Option(metavar="CHECKPOINT", help="Use no split after this one.")] = None,
+    at: Annotated[
+        str | None, Option(metavar="CHECKPOINT", help="Use no time after this one, nor the finish.")
+    ] = None,
+    clock: Annotated[str | None, Option(metavar="H:MM:SS", help=CLOCK_HELP)] = None,
+    wave: WaveOption = None,
     target: Annotated[str | None, Option(metavar="H:MM:SS", help="Add the chance of beating this.")] = None,
     arrivals: Annotated[
         bool | None, Option(help="Forecast the later mats too; the default for one runner.")
     ] = None,
-    course: Annotated[str | None, Option(metavar="NAME", help="Which of the fit's courses is run.")] = None,
+    course: CourseOption = None,
     split: Annotated[
         list[str] | None,
-        Option(metavar="CHECKPOINT=H:MM:SS", help="Time since the start. Repeatable.", rich_help_panel=_ONE),
+        Option(
+            metavar="DISTANCE=H:MM:SS", help="The time at any distance. Repeatable.", rich_help_panel=_ONE
+        ),
     ] = None,
     age: Annotated[int | None, Option(help="In years.", rich_help_panel=_ONE)] = None,
     sex: Annotated[str | None, Option(metavar="M|F|X", rich_help_panel=_ONE)] = None,
@@ -42,7 +48,9 @@ def predict(
         fit,
         files or None,
         at=at,
-        splits=_parse_splits(split or []),
+        clock=clock,
+        waves=parse_times("--wave", "2=0:25:00", wave),
+        splits=parse_times("--split", "half=1:45:00", split),
         age=age,
         sex=sex,
         course=course,
@@ -53,14 +61,3 @@ def predict(
     for line in table.attrs["notes"]:
         note(line)
     write_table(table, output, inputs=files or ())
-
-
-def _parse_splits(pairs: list[str]) -> dict[str, str]:
-    splits: dict[str, str] = {}
-    for pair in pairs:
-        mat, _, time = (part.strip() for part in pair.partition("="))
-        if not (mat and time):
-            raise InputError(f"--split takes CHECKPOINT=TIME, such as half=1:45:00, not {pair!r}")
-        if splits.setdefault(mat, time) != time:
-            raise InputError(f"the split at {mat} is given twice")
-    return splits

@@ -37,24 +37,34 @@ def separate_chains(device: str, chains: int | None, rows: int) -> Batching:
     return Batching(chains or 4, 1)
 
 
-class Forecaster(Protocol):
-    """The posterior predictive distribution of a fit of splits.
+class Question(NamedTuple):
+    """What a forecast is asked for."""
 
-    `runners` are as the results reader gives them. `times` are cumulative, at the fit's mats, and NaN where
-    unknown. Every runner has at least one.
+    points: np.ndarray  # indices into `Forecaster.km`, increasing
+    levels: np.ndarray  # of the quantiles; broadcast to (runners, points, levels)
+    limit_s: np.ndarray  # by runner: a time to beat at the last of `points`, or NaN
+
+
+class Forecaster(Protocol):
+    """The posterior predictive distribution of a fit of splits, on the days that it was fitted to.
+
+    `runners` are as the results reader gives them. `times` are cumulative, at the points of `km`, and NaN
+    where unknown. Every runner has at least one.
     """
 
     scored: str  # what `log_densities` is the density of
+    km: np.ndarray  # of the mats, and last of the finish
+
+    def __init__(self, fit: "DataTree", km: np.ndarray | None = None, components: int | None = None) -> None:
+        """`km` may add points to the fit's own. About `components` clusters are pooled from the draws."""
 
     def forecast(
-        self,
-        runners: "DataFrame",
-        times: np.ndarray,
-        levels: np.ndarray,
-        target_s: np.ndarray,
-        later_mats: bool,
+        self, runners: "DataFrame", times: np.ndarray, question: Question
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Quantiles of arrival (runners, mats and finish, levels), and the chances of beating `target_s`."""
+        """Quantiles of arrival (runners, points, levels), NaN at a point passed, and chances of `limit_s`."""
+
+    def days_pooled(self, race: str, course: str) -> int:
+        """How many other races a forecast for this one rests on, or 0 if it has weights of its own."""
 
     def log_densities(self, runners: "DataFrame", times: np.ndarray) -> np.ndarray:
         """Of runners whose last time is the finish."""
@@ -75,7 +85,7 @@ class Family:
     prepare: Callable[[Sources, Settings, Mapping[str, str]], Prepared] | None = None
     # For `score`: `log_density` and `skipped` for each row of the files, or with none for each held-out row.
     log_densities: Callable[["DataTree", "Sources | None", Mapping[str, str]], "DataFrame"] | None = None
-    forecaster: Callable[["DataTree"], Forecaster] | None = None
+    forecaster: type[Forecaster] | None = None
     # For the `stable` rule: from the built model, each kind of answer and its error in tolerances, cheapest
     # first. A family without it must converge.
     answer_errors: Callable[[Any, Draws], Iterable[tuple[str, float]]] | None = None

@@ -11,6 +11,7 @@ _FLAGS = {
     "priors": "--prior",
     "round_to": "--round",
     "splits": "--split",
+    "waves": "--wave",
 }
 
 _on_command_line = False  # not a context variable, as a run's threads must see it too

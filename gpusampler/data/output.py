@@ -4,6 +4,7 @@ A file is replaced only if it is empty or is our own output, which `own_output` 
 """
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -98,6 +99,11 @@ def format_times(seconds: ArrayLike) -> np.ndarray:
 
 def format_time(seconds: float) -> str:
     return str(format_times(seconds).item())
+
+
+def short_time(seconds: float) -> str:
+    """As m:ss, for a pace or a margin; from an hour on, as h:mm:ss."""
+    return re.sub("^0:0?", "", format_time(seconds))
 
 
 def _target(path: Output) -> Path | None:

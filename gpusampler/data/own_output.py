@@ -32,6 +32,7 @@ _TABLES = {
     "runners,top_1,top_10,top_50": _FIGURES,
     "share,share_low,share_high,admitted,race": _FIGURES,
     "relative_speed,(low,high,extra_s,hard|pace_s_per_km,elapsed_s,elapsed_time)": _FIGURES,
+    "elapsed_time,(to_mi,pace_s_per_mi,pace_per_mi|pace_per_km),share_at_finish": _FIGURES,
     "runners,pattern,name,share,low,high": _FIGURES,
     "bearing_deg,minutes,visits,longest_min": _FIGURES,
     "status,converged,.*,device,action,trace,error": _FIGURES,
@@ -43,6 +44,9 @@ _PAGE = re.compile(
     rb'\s*<!doctype html>.*(<meta name="generator" content="|<footer[^>]*>Made by )gpusampler', re.DOTALL
 )
 _GEOJSON = re.compile(rb'\{\n "type": "FeatureCollection",\n "converged": ')
+_PICTURE = re.compile(
+    rb"\x89PNG.{,200}tEXtSoftware\0gpusampler|<\?xml.{,1500}<cc:Agent>\s*<dc:title>gpusampler<", re.DOTALL
+)
 _HEAD_BYTES = 1 << 24  # more than any page or header of ours
 
 
@@ -64,7 +68,7 @@ def kind_of_file(path: Path) -> Kind | None:
             from pyarrow.parquet import read_schema
 
             return kind_of_table(read_schema(path).names)
-        if _PAGE.match(head) or _GEOJSON.match(head):
+        if _PAGE.match(head) or _GEOJSON.match(head) or _PICTURE.match(head):
             return _FIGURES
         lines = io.TextIOWrapper(io.BytesIO(head), "utf-8", newline="")
         saved_by_a_spreadsheet = head.startswith(b"\xef\xbb\xbf") or head.endswith(b"\r\n")

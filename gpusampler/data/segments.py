@@ -91,6 +91,11 @@ def point_names(km: np.ndarray) -> list[str]:
     return [*mat_names(km[:-1]), "finish"]
 
 
+def last_points(times: np.ndarray) -> np.ndarray:
+    """The column of each row's last known time, or -1."""
+    return np.where(np.isnan(times), -1, np.arange(times.shape[1])).max(axis=1, initial=-1)
+
+
 def skip(results: Results, rows: np.ndarray, reason: str) -> Results:
     """The results with these rows skipped, unless they already are."""
     skipped = results.runners["skipped"]

@@ -1,7 +1,7 @@
-"""What the models of splits share: their held-out density, and how they treat a course outside the fit."""
+"""What the models of splits share: their held-out density, unseen courses, and how their days differ."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,9 +16,12 @@ from gpusampler.trace.reading import inputs_of
 if TYPE_CHECKING:
     import xarray as xr
 
+DAY_VARIATION = "day_variation"  # the input that `day_variation` gives. A trace of 0.1.0 has none.
+_FEWEST_FOR_A_DAY = 20
+
 
 def log_densities(
-    forecaster_of: Callable[["xr.DataTree"], Forecaster],
+    forecaster_of: type[Forecaster],
     fit: "xr.DataTree",
     sources: Source | Sequence[Source] | None,
     columns: Mapping[str, str] | None,
@@ -51,7 +54,40 @@ def on_fitted_courses(inputs: Arrays, runners: pd.DataFrame) -> pd.DataFrame:
     """The runners with `course` as the fit names it. It is "" for an unseen one, which pools all courses."""
     known = inputs["course_names"]
     place = match_courses(known, runners)
-    if unseen := sorted(set(runners["course"][place < 0].astype(str))):
+    if unseen := sorted(set(runners["course"][place < 0].astype(str)) - {""}):
         message = f"the fit has no course {', '.join(unseen)}, so its courses are pooled: {', '.join(known)}"
         warnings.warn(message, stacklevel=2)
     return runners.assign(course=np.append(known, "")[place])
+
+
+def parts_of_segments(km: np.ndarray, finer_km: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each segment of `finer_km`, the segment of `km` that holds it, and its share of that."""
+    whole = np.searchsorted(km, finer_km)
+    return whole, np.diff(finer_km, prepend=0) / np.diff(km, prepend=0)[whole]
+
+
+def day_variation(times: np.ndarray, races: pd.Series, courses: pd.Series) -> np.ndarray:
+    """The share of the variance in runners' slowing that lies between days, and its degrees of freedom.
+
+    Slowing is the log of the finish over the time at the course's first mat. Medians and a quantile range
+    stand for means and deviations, as its tail is long.
+    """
+    between, pooled, freedom, race = 0.0, 0.0, 0, pd.factorize(races)[0]
+    for rows in courses.groupby(courses, observed=True).indices.values():
+        crossed = np.count_nonzero(~np.isnan(times[rows, :-1]), axis=0)
+        first = np.argmax(2 * crossed >= crossed.max())
+        slowing = pd.Series(np.log(times[rows, -1] / times[rows, first])).groupby(race[rows])
+        days = pd.DataFrame(
+            {
+                "runners": slowing.count(),
+                "median": slowing.median(),
+                "within": ((slowing.quantile(0.84) - slowing.quantile(0.16)) / 2) ** 2,
+            }
+        ).query(f"runners >= {_FEWEST_FOR_A_DAY}")
+        if len(days) > 1:
+            noise = (np.pi / 2 * days["within"] / days["runners"]).mean()  # a median's own variance
+            variance, own = max(days["median"].var() - noise, 0), len(days) - 1
+            between += own * variance
+            pooled += own * (days["within"].mean() + variance * own / len(days))
+            freedom += own
+    return np.array([between / pooled if pooled else 0.0, freedom])

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from gpusampler.data.output import format_time
-from gpusampler.reporting.words import capital, proper, short_time
+from gpusampler.data.output import format_time, short_time
+from gpusampler.reporting.words import capital, proper
 
 
 def runner_sentences(graded: pd.DataFrame) -> list[str]:

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from gpusampler.data.output import format_time
-
 PEOPLE = {"M": "men", "F": "women", "X": "sex X"}
 
 
@@ -21,11 +19,6 @@ def proper(label: str) -> str:
         return name
     initials = "(?!(st|mt|ft)$)[b-df-hj-np-tv-z]{2,4}"  # no word lacks a vowel
     return " ".join(word.upper() if re.fullmatch(initials, word) else capital(word) for word in name.split())
-
-
-def short_time(seconds: float) -> str:
-    """As m:ss, for a pace or a margin; from an hour on, as h:mm:ss."""
-    return re.sub("^0:0?", "", format_time(seconds))
 
 
 def cyclic_runs(chosen: Sequence[bool]) -> list[tuple[int, int]]:

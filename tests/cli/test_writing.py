@@ -25,6 +25,8 @@ LINES = [
     "grade fair.h5 town.csv",
     "grade fair.h5 --time 3:41:00 --sex F --age 52",
     "predict forecast.h5 town.csv --at half",
+    "arrivals forecast.h5 town.csv --clock 2:30:00",
+    "patterns pacing.h5 --finish 4:00:00 --by mile",
     "places places.h5",
     "places places.h5 --geojson",
     "report places.h5",

@@ -30,8 +30,9 @@ def summarise_mixtures(
     normal_scores: np.ndarray,
     limits: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
+    """`levels` and their `normal_scores` are shaped (runners, targets, levels), as the quantiles are."""
     runners, components = scores.shape
-    quantiles, chances = np.empty((runners, lines.shape[1], len(levels))), np.empty(runners)
+    quantiles, chances = np.empty(levels.shape), np.empty(runners)
     kept = np.empty(components, np.uint32)
     mixture = np.zeros((3, components + LANES), np.float32)  # weights, means and inverse deviations
     for runner in range(runners):
@@ -53,9 +54,11 @@ def summarise_mixtures(
                 mixture[1, index], mixture[2, index] = mean, 1 / deviation
                 first += mixture[0, index] * mean
                 second += mixture[0, index] * deviation**2
-            for level in range(len(levels)):
-                guess = first + math.sqrt(second) * normal_scores[level]
-                quantiles[runner, target, level] = _quantile(mixture, count, levels[level], guess)
+            for level in range(levels.shape[2]):
+                guess = first + math.sqrt(second) * normal_scores[runner, target, level]
+                quantiles[runner, target, level] = _quantile(
+                    mixture, count, levels[runner, target, level], guess
+                )
         chances[runner] = min(_distribution(mixture, count, limits[runner])[0], 1.0)
     return quantiles, chances
 

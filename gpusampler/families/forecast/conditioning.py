@@ -16,6 +16,7 @@ from gpusampler.backends.cpu.forecast_quantiles import (
 )
 from gpusampler.backends.cpu.small_matrices import inverse_root
 from gpusampler.families.dpcluster.algebra import log_diagonal, lower_triangle, outer, times
+from gpusampler.families.forecasting import parts_of_segments
 from gpusampler.mcmc.weights import log_total
 
 WIDEST_LOG_SD = 1.0  # a nearly empty cluster can be wider, and its mean time would overflow
@@ -23,6 +24,7 @@ TELLING_VALUES = (
     4.5  # in choosing among clusters, a runner's age and splits count as at most this many values
 )
 LOWEST_POWER = 0.4
+KM_LOG_SD = 0.03  # of one km's pace about its segment's, as Boston's 20k to halfway shows
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ class Gaussians:
         shrink = np.minimum(WIDEST_LOG_SD / np.sqrt(np.diagonal(covariances, axis1=1, axis2=2)), 1)
         shrink[:, 0] = 1
         return cls(means + np.r_[0, np.log(np.diff(km, prepend=0))], covariances * outer(shrink, shrink))
+
+    def divided(self, km: np.ndarray, finer_km: np.ndarray) -> "Gaussians":
+        """Over the segments of `finer_km`, which holds `km`. A part keeps about the pace of its whole."""
+        whole, share = parts_of_segments(km, finer_km)
+        lengths, axes = np.diff(finer_km, prepend=0), np.r_[0, 1 + whole]
+        bridge = np.diag(1 / lengths) - (whole[:, None] == whole) * share / lengths
+        covariances = self.covariances[:, axes][:, :, axes] + np.pad(KM_LOG_SD**2 * bridge, (1, 0))
+        noise = KM_LOG_SD**2 * bridge.diagonal()
+        return Gaussians(self.means[:, axes] + np.r_[0, np.log(share) - noise / 2], covariances)
 
     def merged(self, stretches: np.ndarray, age_variance: float) -> "Gaussians":
         """Over `stretches`, each a row that marks its segments, and an age that is known only so well."""
@@ -106,6 +117,7 @@ class Conditional:
         scores += log_weights
         lines = np.concatenate([self._intercepts[:, :, None], self._slopes], axis=2)
         inputs = np.column_stack([np.ones(len(values)), values - self._origin])
+        levels = np.broadcast_to(levels, (len(values), lines.shape[1], levels.shape[-1])).copy()
         return summarise_mixtures(scores, inputs, lines, self._deviations, levels, ndtri(levels), limits)
 
 

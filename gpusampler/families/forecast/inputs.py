@@ -14,6 +14,7 @@ from gpusampler.data.holdout import held_out
 from gpusampler.data.segments import read_finishers
 from gpusampler.data.sources import Source
 from gpusampler.families.dpcluster.model import MAX_DIMENSIONS, check_settings
+from gpusampler.families.forecasting import DAY_VARIATION, day_variation
 
 SEXES = ("M", "F", "X", "unknown")
 YOUNGEST, OLDEST = 15.0, 85.0  # where a band is open, or there is no age
@@ -43,6 +44,7 @@ def prepare(sources: Source | Sequence[Source], settings: Settings, columns: Map
         "race_names": np.array(names, str),
         "race_course": course[np.unique(race, return_index=True)[1]].astype(np.int32),
         "course_names": np.array(courses, str),
+        DAY_VARIATION: day_variation(field.times[field.usable], runners["race"], runners["course"]),
     }
     return Prepared(inputs, field.results.account())
 

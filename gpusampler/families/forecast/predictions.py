@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from gpusampler.core.family import Question
 from gpusampler.families.dpcluster.draws import mixtures
 from gpusampler.families.forecast.conditioning import (
     Conditional,
@@ -15,7 +16,7 @@ from gpusampler.families.forecast.conditioning import (
     stretches_from,
 )
 from gpusampler.families.forecast.inputs import SEXES, age_ranges, groups_of, sex_codes
-from gpusampler.families.forecast.race_day import Day
+from gpusampler.families.forecast.reweighting import Day
 from gpusampler.families.forecasting import on_fitted_courses
 from gpusampler.mcmc.weights import log_total
 from gpusampler.trace.reading import inputs_of
@@ -34,46 +35,51 @@ class GaussianForecaster:
 
     scored = "the log paces between a runner's mats, given age and sex"
 
-    def __init__(self, fit: "xr.DataTree") -> None:
+    def __init__(
+        self, fit: "xr.DataTree", km: np.ndarray | None = None, components: int | None = None
+    ) -> None:
         self._inputs = inputs = inputs_of(fit)
-        self.km = inputs["km"]
+        self.km = inputs["km"] if km is None else km
         widest = fit["snapshots"].sizes["cluster"]
-        draws = mixtures(fit, max(4, COMPONENTS // max(widest, 30) // 4 * 4))
+        draws = mixtures(fit, max(4, (components or COMPONENTS) // max(widest, 30) // 4 * 4))
         means, covariances = np.vstack([d.means for d in draws]), np.vstack([d.covariances for d in draws])
-        self.gaussians = Gaussians.of_paces(means, covariances, self.km)
+        self.gaussians = Gaussians.of_paces(means, covariances, inputs["km"]).divided(inputs["km"], self.km)
         self._weights = np.hstack([draw.weights for draw in draws]) / len(draws)
         self._draws = len(draws)
         groups, self._races, self._sexes = groups_of(inputs)
         self._sizes = np.bincount(groups)
 
     def forecast(
-        self,
-        runners: pd.DataFrame,
-        times: np.ndarray,
-        levels: np.ndarray,
-        target_s: np.ndarray,
-        later_mats: bool,
+        self, runners: pd.DataFrame, times: np.ndarray, question: Question, *, reweighted: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        segments = len(self.km)
-        log_weights, weight_set = self.log_weights(runners, times)
-        quantiles, chances = np.full((len(times), segments, len(levels)), np.nan), np.empty(len(times))
+        """With `reweighted`, a new race's weights are first fitted to its splits."""
+        segments, points = len(self.km), question.points
+        log_weights, weight_set = self.log_weights(runners, times if reweighted else None)
+        levels = np.broadcast_to(question.levels, (len(times), len(points), question.levels.shape[-1]))
+        quantiles, chances = np.full(levels.shape, np.nan), np.full(len(times), np.nan)
         for alike in _alike(runners, times):
             last = alike.mats[-1]
-            later = np.arange(last + 1 if later_mats else segments - 1, segments)
+            if not len(ahead := np.flatnonzero(points > last)):
+                continue
             stretches = np.vstack(
-                [stretches_between(alike.mats, segments), stretches_from(last, later, segments)]
+                [stretches_between(alike.mats, segments), stretches_from(last, points[ahead], segments)]
             )
             conditional = Conditional.tempered(
                 self.gaussians.merged(stretches, alike.age_variance), 1 + len(alike.mats)
             )
             for rows, values in alike.blocks():
                 elapsed = times[rows, last]
-                limits = np.log(np.fmax(target_s[rows] - elapsed, 1e-9))
+                limits = np.log(np.fmax(question.limit_s[rows] - elapsed, 1e-9))
                 remaining, chances[rows] = conditional.forecast(
-                    values, log_weights[weight_set[rows]], levels, limits
+                    values, log_weights[weight_set[rows]], levels[rows[:, None], ahead], limits
                 )
-                quantiles[rows[:, None], later] = elapsed[:, None, None] + np.exp(remaining)
-        return quantiles, np.where(np.isnan(target_s), np.nan, chances)
+                quantiles[rows[:, None], ahead] = elapsed[:, None, None] + np.exp(remaining)
+        return quantiles, np.where(np.isnan(question.limit_s), np.nan, chances)
+
+    def days_pooled(self, race: str, course: str) -> int:
+        if race in self._inputs["race_names"]:
+            return 0
+        return len(np.unique(self._races[self._like(race, course) > 0]))
 
     def fitted_runners(self) -> pd.DataFrame:
         inputs = self._inputs

@@ -12,6 +12,7 @@ from gpusampler.core.settings import Settings
 from gpusampler.data.holdout import held_out
 from gpusampler.data.segments import read_finishers
 from gpusampler.data.sources import Source
+from gpusampler.families.forecasting import DAY_VARIATION, day_variation
 from gpusampler.families.pacing.choices import choices_of
 from gpusampler.families.pacing.groups import form_groups, groups_of
 from gpusampler.families.pacing.landmarks import Landmarks, find_landmarks
@@ -57,6 +58,7 @@ def prepare(
         "group_age_high": groups["age_high"].to_numpy(float),
         "landmarks": fractions[:, :patterns],
         "landmark_shares": shares[:, :patterns],
+        DAY_VARIATION: day_variation(times, runners["race"], runners["course"]),
     }
     return Prepared(inputs, field.results.account())
 

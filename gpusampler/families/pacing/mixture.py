@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, ndtr, ndtri
 
+from gpusampler.core.family import Question
+from gpusampler.data.segments import last_points
 from gpusampler.families.pacing.fractions import distinct_rows
 
 GRID = 192  # points at which a forecast's distribution function is evaluated
@@ -52,33 +54,28 @@ class DirichletMixture:
         return means
 
     def forecast(
-        self,
-        times: np.ndarray,
-        kinds: np.ndarray,
-        levels: np.ndarray,
-        target_s: np.ndarray,
-        *,
-        later_mats: bool = True,
+        self, times: np.ndarray, kinds: np.ndarray, question: Question
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Quantiles of the arrival times (runners, segments, levels), and the chances of beating `target_s`.
+        """Quantiles of the arrival times (runners, points, levels), and the chances of beating `limit_s`.
 
         Both are NaN where there is nothing to forecast. A runner may have no time at all.
         """
-        segments, totals = self.shapes.shape[1], self.shapes.cumsum(axis=1)
-        quantiles = np.full((len(times), segments, len(levels)), np.nan)
-        chances = np.full(len(times), np.nan)
-        latest = np.where(np.isnan(times), -1, np.arange(times.shape[1])).max(axis=1)
-        for mat in np.unique(latest[latest >= 0]):
-            rows = np.flatnonzero(latest == mat)
-            points = range(mat + 1 if later_mats else segments - 1, segments)
-            ratios = [_Ratio(totals[:, mat], totals[:, at] - totals[:, mat]) for at in points]
+        totals, points = self.shapes.cumsum(axis=1), question.points
+        levels = np.broadcast_to(question.levels, (len(times), len(points), question.levels.shape[-1]))
+        quantiles, chances = np.full(levels.shape, np.nan), np.full(len(times), np.nan)
+        latest = last_points(times)
+        for mat in np.unique(latest[(latest >= 0) & (latest < points[-1])]):
+            rows, ahead = np.flatnonzero(latest == mat), np.flatnonzero(points > mat)
+            ratios = [_Ratio(totals[:, mat], totals[:, at] - totals[:, mat]) for at in points[ahead]]
             below = np.hstack([ratio.distribution() for ratio in ratios])
             for part in np.array_split(rows, -(-len(rows) * below.shape[1] // (16 * _CHUNK))):
                 so_far = times[part, mat]
                 curves = np.hsplit(self.expect(below, times[part], kinds[part]), len(ratios))
-                for point, ratio, curve in zip(points, ratios, curves, strict=True):
-                    quantiles[part, point] = so_far[:, None] * (1 + ratio.quantiles(curve, levels))
-                chances[part] = ratios[-1].chances(curves[-1], target_s[part] / so_far - 1)
+                for point, ratio, curve in zip(ahead, ratios, curves, strict=True):
+                    quantiles[part, point] = so_far[:, None] * (
+                        1 + ratio.quantiles(curve, levels[part, point])
+                    )
+                chances[part] = ratios[-1].chances(curves[-1], question.limit_s[part] / so_far - 1)
         return quantiles, chances
 
     def _posteriors(
@@ -128,7 +125,7 @@ class _Ratio:
 
     def quantiles(self, curves: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """Interpolated on the probit scale, on which one component's curve is all but straight."""
-        right = np.column_stack([np.count_nonzero(curves < level, axis=1) for level in levels]).clip(
+        right = np.count_nonzero(curves[:, None] < levels[:, :, None].astype(np.float32), axis=2).clip(
             1, GRID - 1
         )
         low, high = (_probits(curves, at) for at in (right - 1, right))

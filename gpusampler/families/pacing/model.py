@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from gpusampler.core.family import Question
 from gpusampler.core.protocols import Arrays, Backend, Role, Variable
 from gpusampler.core.settings import Settings
 from gpusampler.data.segments import point_names
@@ -156,5 +157,7 @@ class PacingModel:
             -1, len(self.km)
         )
         kinds, levels = np.zeros(len(times), int), np.array(list(LEVELS.values()))
-        quantiles, _ = mixture.forecast(times, kinds, levels, np.ones(len(times)), later_mats=False)
+        quantiles, _ = mixture.forecast(
+            times, kinds, Question(np.array([len(self.km) - 1]), levels, np.ones(len(times)))
+        )
         return quantiles[:, -1].reshape(len(elapsed), len(stages), len(levels))

@@ -1,11 +1,13 @@
 """A pacing fit's snapshots, pooled into one predictive mixture."""
 
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from gpusampler.families.forecasting import on_fitted_courses
+from gpusampler.core.family import Question
+from gpusampler.families.forecasting import on_fitted_courses, parts_of_segments
 from gpusampler.families.pacing.groups import blend_groups
 from gpusampler.families.pacing.inputs import runners_of
 from gpusampler.families.pacing.mixture import DirichletMixture
@@ -22,31 +24,37 @@ SCORING_COMPONENTS = 20_000  # the density of an odd runner hangs on small clust
 class PacingForecaster:
     scored = "the fractions of time between a runner's mats"
 
-    def __init__(self, fit: "xr.DataTree") -> None:
+    def __init__(
+        self, fit: "xr.DataTree", km: np.ndarray | None = None, components: int | None = None
+    ) -> None:
         self._fit, self._model = fit, PacingModel(inputs_of(fit), settings_of(fit))
+        self.km = self._model.km if km is None else km
+        self._components = components or COMPONENTS
+        self._clusters = cache(self._read_clusters)
 
     def pooled(
-        self, runners: pd.DataFrame, components: int = COMPONENTS
+        self, runners: pd.DataFrame, components: int | None = None
     ) -> tuple[DirichletMixture, np.ndarray]:
         """The posterior predictive mixture for these runners, and each one's row of its weights."""
-        clusters = float(sample_draws(self._fit, 16)["clusters"].mean())
-        draws = sample_draws(self._fit, max(round(components / clusters), 4), "snapshots")
-        profiles = draws["cluster_profile"].transpose("sample", "cluster", "segment").to_numpy()
-        weights = draws["cluster_weight"].transpose("group", "sample", "cluster").to_numpy()
-        exists = ~np.isnan(profiles[:, :, 0])
+        profiles, weights = self._clusters(components or self._components)
         kinds, blends = blend_groups(self._model.groups, on_fitted_courses(self._model.inputs, runners))
-        return self._model.mixture(profiles[exists], blends @ weights[:, exists] / len(profiles)), kinds
+        mixture = self._model.mixture(profiles, blends @ weights)
+        whole, share = parts_of_segments(self._model.km, self.km)
+        return DirichletMixture(mixture.shapes[:, whole] * share, mixture.weights), kinds
 
     def forecast(
-        self,
-        runners: pd.DataFrame,
-        times: np.ndarray,
-        levels: np.ndarray,
-        target_s: np.ndarray,
-        later_mats: bool,
+        self, runners: pd.DataFrame, times: np.ndarray, question: Question
     ) -> tuple[np.ndarray, np.ndarray]:
         mixture, kinds = self.pooled(runners)
-        return mixture.forecast(times, kinds, levels, target_s, later_mats=later_mats)
+        return mixture.forecast(times, kinds, question)
+
+    def days_pooled(self, race: str, course: str) -> int:
+        inputs = self._model.inputs
+        own = (inputs["course_names"] == course)[inputs["group_course"]][inputs["group"]]
+        races = inputs["race_names"][
+            np.bincount(inputs["race"][own] if own.any() else inputs["race"]).nonzero()
+        ]
+        return 0 if list(races) == [race] else len(races)
 
     def log_densities(self, runners: pd.DataFrame, times: np.ndarray) -> np.ndarray:
         mixture, kinds = self.pooled(runners, SCORING_COMPONENTS)
@@ -54,3 +62,12 @@ class PacingForecaster:
 
     def fitted_runners(self) -> pd.DataFrame:
         return runners_of(self._model.inputs)
+
+    def _read_clusters(self, components: int) -> tuple[np.ndarray, np.ndarray]:
+        """Their profiles, and their weights by group."""
+        clusters = float(sample_draws(self._fit, 16)["clusters"].mean())
+        draws = sample_draws(self._fit, max(round(components / clusters), 4), "snapshots")
+        profiles = draws["cluster_profile"].transpose("sample", "cluster", "segment").to_numpy()
+        weights = draws["cluster_weight"].transpose("group", "sample", "cluster").to_numpy()
+        exists = ~np.isnan(profiles[:, :, 0])
+        return profiles[exists], weights[:, exists].astype(float) / len(profiles)

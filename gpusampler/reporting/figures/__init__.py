@@ -6,10 +6,12 @@ from gpusampler.reporting.figures.field import cluster_weights, densities
 from gpusampler.reporting.figures.grading import fairness, standard_shares, standard_times
 from gpusampler.reporting.figures.maps import place_closeups, place_map
 from gpusampler.reporting.figures.pacing import course_profile, forecast_fan, pacing_patterns, pattern_shares
+from gpusampler.reporting.figures.race_day import arrival_counts
 from gpusampler.reporting.figures.years import slower_years
 
 __all__ = [
     "age_curves",
+    "arrival_counts",
     "cluster_curves",
     "cluster_weights",
     "course_curves",

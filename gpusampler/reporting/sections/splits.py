@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gpusampler.data.output import format_time
+from gpusampler.data.output import format_time, short_time
 from gpusampler.reporting import figures
 from gpusampler.reporting.content import Cell, Chart, Fact, Row, Section, Story, Table
 from gpusampler.reporting.findings.splits import SplitFindings
-from gpusampler.reporting.words import capital, counted, duration, listed, number, proper, short_time
+from gpusampler.reporting.words import capital, counted, duration, listed, number, proper
 
 
 def story(found: SplitFindings) -> Story:

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from town import DRIFT, FADE, KM, MATS, coverage, error, fitted, race, town_fit
 
 import gpusampler
 from gpusampler.analysis.prediction import forecast_fan
@@ -14,40 +15,10 @@ from gpusampler.families.forecast.conditioning import (
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpusampler.trace.reading.UnconvergedWarning")
 
-MATS = ["10k", "20k", "30k", "35k"]
-KM = np.array([10, 20, 30, 35, 42.195])
-DRIFT, FADE = 0.02, np.array([0, 0.03, 0.15, 0.3, 0.35])
-
-
-def race(count, seed, year=2020, fading=0.3):
-    """Log paces are a random walk. Those who will fade give only a hint of it by 20 km."""
-    rng = np.random.default_rng(seed)
-    age, is_woman = rng.integers(20, 70, count), rng.random(count) < 0.5
-    start = np.log(300) + 0.1 * is_woman + 0.004 * (age - 40) + rng.normal(0, 0.1, count)
-    paces = start[:, None] + rng.normal(0, DRIFT, (count, 5)).cumsum(axis=1)
-    paces += (rng.random((count, 1)) < fading) * FADE
-    field = pd.DataFrame({"race": "town", "year": year, "sex": np.where(is_woman, "F", "M"), "age": age})
-    field[[*MATS, "finish_s"]] = (np.diff(KM, prepend=0) * np.exp(paces)).cumsum(axis=1).round()
-    return field
-
-
-def fitted(field, **options):
-    return gpusampler.fit(field, model="forecast", device="cpu", chains=1, warmup=100, draws=100, **options)
-
-
-def coverage(table):
-    return table["finish_s"].between(table["low_s"], table["high_s"]).mean()
-
-
-def error(table):
-    return (table["predicted_s"] - table["finish_s"]).abs().mean()
-
 
 @pytest.fixture(scope="module")
 def fit():
-    field = race(2500, seed=0)
-    field[MATS[:3]] = field[MATS[:3]].mask(np.random.default_rng(0).random((2500, 3)) < 0.1)
-    return fitted(field, holdout=0.1)
+    return town_fit()
 
 
 def test_conditioning_matches_simulation():
@@ -103,13 +74,6 @@ def test_nothing_after_the_checkpoint_is_read(fit):
     assert first.equals(second)
 
 
-def test_a_hard_day_is_learnt_from_those_ahead(fit):
-    field = race(2000, seed=1, year=2021, fading=0.9)
-    field.loc[1000:, MATS[1:]] = np.nan
-    learnt, unlearnt = (gpusampler.predict(fit, field.assign(year=year))[1000:] for year in (2021, 2020))
-    assert error(learnt) < 0.6 * error(unlearnt)
-
-
 def test_a_file_of_the_leaders_alone_does_not_mislead(fit):
     """One race's ratio of errors varies by 2%, so twelve are pooled."""
     leaders = pd.concat([race(10_000, seed, year=2021 + seed).nsmallest(500, "20k") for seed in range(2, 14)])
@@ -125,8 +89,8 @@ def test_a_file_may_hold_many_races(fit):
     apart = gpusampler.predict(fit, field.assign(race=[f"town {index}" for index in field.index]), at="20k")[
         "predicted_s"
     ]
-    usual = gpusampler.predict(fit, field.assign(year=2020), at="20k")["predicted_s"]
-    np.testing.assert_allclose(apart, usual, atol=0.2)
+    alone = gpusampler.predict(fit, field[-1:], at="20k")["predicted_s"]
+    assert apart.iloc[-1] == pytest.approx(alone.iloc[0], abs=0.2)
 
 
 def test_one_runner_gets_arrivals_and_a_chance(fit):

@@ -9,6 +9,7 @@ import pytest
 import gpusampler
 from gpusampler import InputError
 from gpusampler.cli.app import run
+from gpusampler.data.times import parse_time
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit has not converged")
 
@@ -20,9 +21,10 @@ def fractions(table):
 
 def test_patterns_are_recovered_as_speeds_for_a_chosen_finish(fit, planted):
     table = gpusampler.patterns(fit, finish="4:00")
-    assert table.attrs["notes"] == ["for a finish in 4:00:00"]
+    assert table.attrs["notes"][0] == "for a finish in 4:00:00"
     assert fit.attrs["converged"] and fit["posterior"]["clusters"].median() == 3
     np.testing.assert_allclose(fractions(table), planted.patterns, rtol=0.01)
+    table = table.sort_values("pattern", kind="stable")
     hours = (table["to_km"] - table["from_km"]) / table["speed_kmh"]
     np.testing.assert_allclose(hours.groupby(table["pattern"]).sum(), 4, rtol=1e-3)
     assert [name.split(" (")[0] for name in table["name"].unique()] == [
@@ -30,6 +32,33 @@ def test_patterns_are_recovered_as_speeds_for_a_chosen_finish(fit, planted):
         "fade",
         "heavy fade",
     ]
+
+
+def test_a_plan_leads_with_the_pattern_of_those_who_reach_the_time(planted, short_fit):
+    field = planted.field(900, seed=7)
+    field[[*planted.mats, "finish_s"]] *= 1.15 ** (field[["truth"]].to_numpy() - 1)
+    fit = short_fit(field, warmup=60)
+    for finish, pattern in (("3:20:00", 1), ("6:35:00", 3)):
+        plan = gpusampler.patterns(fit, finish=finish)
+        assert plan["pattern"][0] == pattern and plan["share_at_finish"][0] > 0.6
+        assert plan["share_at_finish"].is_monotonic_decreasing
+        assert f"pattern {pattern}," in plan.attrs["notes"][1]
+    assert "fastest runners, as none" in gpusampler.patterns(fit, finish="2:10:00").attrs["notes"][1]
+
+
+def test_a_plan_by_km_or_mile_passes_the_mats_on_time(fit, trace, tmp_path):
+    mats, kms, miles = (gpusampler.patterns(fit, finish="4:00:00", by=by) for by in ("segment", "km", "mile"))
+    assert (len(kms), len(miles)) == (43, 27) and miles["elapsed_time"].iloc[-1] == "4:00:00"
+    at_30k = mats.query("to_km == 30")["elapsed_s"].iloc[0]
+    assert kms.set_index("segment")["elapsed_s"]["km 30"] == at_30k
+    np.testing.assert_allclose(miles["pace_s_per_mi"][:26].cumsum(), miles["elapsed_s"][:26], atol=2)
+    assert parse_time(miles["pace_per_mi"][0]) == pytest.approx(miles["elapsed_s"][0], abs=0.6)
+    for unit in ("mi", "km"):
+        assert (
+            run(["patterns", str(trace), "--finish", "4:00", "--unit", unit, "-o", str(tmp_path / "a.csv")])
+            == 0
+        )
+        assert f"pace_per_{unit}" in pd.read_csv(tmp_path / "a.csv")
 
 
 def test_group_shares_are_recovered_with_honest_intervals(fit, training):
@@ -96,7 +125,8 @@ def test_the_command_gives_what_python_gives(fit, trace, capfd):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"by": "age"}, "--by takes"),
+        ({"by": "course", "unit": "mi"}, "takes km or mi"),
+        ({"by": "age"}, "`by` takes"),
         ({"by": "group", "finish": "4:00:00"}, "no effect"),
         ({"finish": "1:10:00"}, "faster than any human"),
         ({"finish": "240"}, "240 is read as 0:04:00"),

@@ -13,6 +13,7 @@ import gpusampler
 from gpusampler import InputError
 from gpusampler.analysis.prediction import forecast_fan
 from gpusampler.cli.app import run
+from gpusampler.core.family import Question
 from gpusampler.families.pacing.mixture import DirichletMixture
 
 FORECASTS = ["low_s", "predicted_s", "high_s"]
@@ -37,9 +38,8 @@ def test_a_mixture_forecasts_as_scipy_does(planted, unseen, known):
     times = np.full((10, 7), np.nan)
     times[:, known] = unseen[list(planted.mats)].to_numpy()[:10, known]
     targets, last = unseen["finish_s"].to_numpy()[:10], known[-1]
-    quantiles, chances = DirichletMixture(shapes, weights[None]).forecast(
-        times, np.zeros(10, int), levels, targets
-    )
+    question = Question(np.arange(8), levels, targets)
+    quantiles, chances = DirichletMixture(shapes, weights[None]).forecast(times, np.zeros(10, int), question)
     assert np.isnan(quantiles[:, : last + 1]).all()
     for runner, own in enumerate(times):
         posterior = softmax(log_joint(own, shapes, weights))
@@ -111,10 +111,12 @@ def test_a_typed_runner_is_forecast_as_in_a_file(fit, trace, capfd):
     ("given", "message"),
     [
         ({}, "either a file"),
-        ({"splits": {"12k": "1:00:00"}}, "no mat '12k'"),
+        ({"splits": {"50k": "4:00:00"}}, "within the race's 42.195 km"),
+        ({"splits": {"half": "1:45:00"}, "clock": "1:30:00"}, "later than the clock"),
+        ({"splits": {"half": "1:45:00", "finish": "1:50:00"}}, "too soon"),
         ({"splits": {"half": "0:45:00"}}, "faster than any human"),
         ({"splits": {"half": "1:45:00", "30k": "1:40:00"}}, "not increasing"),
-        ({"splits": {"half": "1:45:00"}, "at": "finish"}, "--at takes a checkpoint"),
+        ({"splits": {"half": "1:45:00"}, "at": "finish"}, "`at` takes a checkpoint"),
         ({"splits": {"half": "1:45:00"}, "at": "10k"}, "no split by 10k"),
         ({"splits": {"half": "1:45:00"}, "sex": "?"}, "sex is M, F or X"),
         ({"splits": {"half": "1:45:00"}, "course": "flat"}, "no course 'flat'"),

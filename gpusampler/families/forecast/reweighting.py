@@ -1,4 +1,4 @@
-"""What the splits of a race that the fit has not seen say about its weights.
+"""How a trace of 0.1.0 answers for a race that it has not seen: by fitting its weights to the splits.
 
 Early in a race, a file holds the fastest runners only. So the evidence is how each runner's time divides
 among the segments, given how long it is, which that selection leaves alone. The constants were chosen by
