@@ -19,6 +19,7 @@ from gpusampler.core.protocols import Arrays
 from gpusampler.core.spelling import option
 from gpusampler.data.segments import last_points, point_names
 from gpusampler.data.sources import Source
+from gpusampler.families.remembered import remembered_columns
 from gpusampler.trace.reading import Fit, inputs_of, mark_convergence
 
 COMPONENTS = 400  # a count sums over runners, so it needs far fewer clusters than one runner's forecast
@@ -49,7 +50,8 @@ def arrivals(
     if clock is None:
         raise InputError(f"give the time since the gun, as in {option('clock', '2:30:00')}")
     km = point_km(option("mat"), mat, inputs["km"])
-    view = View(clock=clock, waves=waves or {}, columns=columns or {}, course=course, wanted_km=[km])
+    columns = remembered_columns(tree, sources, columns)
+    view = View(clock=clock, waves=waves or {}, columns=columns, course=course, wanted_km=[km])
     progress = read_progress(inputs, sources, view)
     progress.results.require_usable()
     assert progress.clock is not None

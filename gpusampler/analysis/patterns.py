@@ -26,6 +26,7 @@ from gpusampler.families.forecasting import DAY_VARIATION, match_courses
 from gpusampler.families.pacing.landmarks import Landmarks, fade
 from gpusampler.families.pacing.model import PacingModel
 from gpusampler.families.pacing.predictions import PacingForecaster
+from gpusampler.families.remembered import remembered_columns
 from gpusampler.trace.reading import (
     Fit,
     inputs_of,
@@ -239,6 +240,7 @@ def _by_runner(
         rows = runners[["race", "sex"]].assign(age_band=bands, finish_s=times[:, -1])
         courses = inputs["group_course"][inputs["group"]]
     else:
+        columns = remembered_columns(fit, sources, columns)
         field = read_finishers(sources, columns, km=model.km, need=("finish",), keep_rows=True)
         courses = match_courses(inputs["course_names"], field.results.runners)
         results = skip(field.results, courses < 0, f"course is not {' or '.join(inputs['course_names'])}")

@@ -21,6 +21,7 @@ from gpusampler.data.times import parse_time
 from gpusampler.families.forecast.predictions import GaussianForecaster
 from gpusampler.families.forecasting import DAY_VARIATION
 from gpusampler.families.registry import family_of, models_with
+from gpusampler.families.remembered import remembered_columns
 from gpusampler.trace.reading import Fit, inputs_of, mark_convergence, open_fit, require_model
 
 LEVELS = {"predicted": 0.5, "low": 0.05, "high": 0.95}
@@ -61,6 +62,8 @@ def predict(
     )
     # A trace of 0.1.0 gives the answers that it gave, to the questions that it could be asked.
     as_released = DAY_VARIATION not in inputs and clock is None
+    if sources is not None:
+        columns = remembered_columns(tree, sources, columns)
     view = View(
         at=at,
         clock=clock,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from gpusampler.mcmc.convergence import (
     superchain_size,
 )
 from gpusampler.mcmc.quantities import Stored, entry_count, entry_figures, entry_name
-from gpusampler.trace.file import open_trace, refusing_damage
+from gpusampler.trace.file import SavedFit, open_trace, refusing_damage
 from gpusampler.trace.records import attributes
 
 if TYPE_CHECKING:
@@ -36,19 +37,21 @@ def summary(fit: "Fit") -> pd.DataFrame:
     `role` says whether convergence waits for the quantity. Figures that are undefined, as for a constant, are
     NaN. `attrs` has `model`, `device`, `converged`, `status`, `chains`, `draws`, `warmup` and `seconds`.
     """
-    if not isinstance(fit, str | PathLike):
-        from gpusampler.trace.reading import open_fit, settings_of  # a path has no need of xarray
+    if isinstance(fit, str | PathLike):
+        with suppress(SavedFit):
+            return summarise_file(fit, available_threads())
+    from gpusampler.trace.reading import open_fit, settings_of  # a trace has no need of xarray
 
-        posterior = open_fit(fit)["posterior"]
-        arrays = {str(name): array for name, array in posterior.data_vars.items()}
-        variables = {
-            name: Variable(Role(x.attrs["role"]), tuple(map(str, x.dims[2:]))) for name, x in arrays.items()
-        }
-        coords = {str(dim): values.to_numpy() for dim, values in posterior.coords.items()}
-        stored = {name: array.to_numpy() for name, array in arrays.items()}
-        facts = fit.attrs | {"draws": posterior.sizes["draw"]}
-        return _summarise(stored, variables, coords, settings_of(fit), facts, available_threads())
-    return summarise_file(fit, available_threads())
+    fit = open_fit(fit)
+    posterior = fit["posterior"]
+    arrays = {str(name): array for name, array in posterior.data_vars.items()}
+    variables = {
+        name: Variable(Role(x.attrs["role"]), tuple(map(str, x.dims[2:]))) for name, x in arrays.items()
+    }
+    coords = {str(dim): values.to_numpy() for dim, values in posterior.coords.items()}
+    stored = {name: array.to_numpy() for name, array in arrays.items()}
+    facts = fit.attrs | {"draws": posterior.sizes["draw"]}
+    return _summarise(stored, variables, coords, settings_of(fit), facts, available_threads())
 
 
 def summarise_file(path: str | PathLike[str], threads: int) -> pd.DataFrame:

@@ -24,6 +24,8 @@ class Prepared:
     inputs: Arrays
     # JSON for the trace: "rows", "used", "skipped" (reason -> count) and "notes" (lines for the user)
     reading: dict[str, Any] = field(default_factory=dict)
+    # JSON for the trace, which `fit` adds: the "inputs" with their checksums, and the "columns" chosen
+    provenance: dict[str, Any] = field(default_factory=dict)
 
 
 class Batching(NamedTuple):
@@ -80,6 +82,8 @@ class Family:
     models: tuple[str, ...]
     # Needs no file, so that a trace alone can be resumed.
     build: Callable[[Arrays, Settings], Model]
+    # From the built model: each prior that it uses, by the name that sets it, with defaults filled in.
+    priors: Callable[[Any], Mapping[str, float]] | None = None
     # Reads the files with the user's choice of columns, and refuses unknown priors and options.
     # A family without it is fitted only from Python.
     prepare: Callable[[Sources, Settings, Mapping[str, str]], Prepared] | None = None

@@ -163,18 +163,27 @@ def choice(**columns: str) -> str:
     return option("columns", columns)
 
 
+class IfPresent(str):
+    """A column's name in `columns` that is passed over for a file without it."""
+
+
+def field_named(given: str) -> str:
+    """A key of `columns` in its usual spelling."""
+    field = fold(given).replace("-", "_")
+    return _SYNONYMS.get(field, field)
+
+
 def checked_choices(columns: Mapping[str, object] | None) -> dict[str, str]:
     """The user's `columns`, with known fields only."""
     chosen = {}
     for given, column in (columns or {}).items():
-        field = fold(given).replace("-", "_")
-        field = _SYNONYMS.get(field, field)
+        field = field_named(given)
         if field not in FIELDS + EXTRA_FIELDS + SETTINGS and not checkpoint_km(field):
             fields = ", ".join(FIELDS + EXTRA_FIELDS + SETTINGS)
             raise InputError(
                 f"{option('columns')} has no field {given!r}: use {fields}, or a checkpoint such as 10k"
             )
-        chosen[field] = str(column)
+        chosen[field] = column if isinstance(column, IfPresent) else str(column)
     if "unit" in chosen:
         unit = named_unit(chosen["unit"])
         if not unit:

@@ -22,7 +22,15 @@ from gpusampler.data.category_maps import read_category_map
 from gpusampler.data.cells import to_text
 from gpusampler.data.checkpoints import checkpoint_name
 from gpusampler.data.distances import RaceDistance, parse_distance
-from gpusampler.data.headers import EXTRA_FIELDS, SETTINGS, Columns, checked_choices, choice, header_score
+from gpusampler.data.headers import (
+    EXTRA_FIELDS,
+    SETTINGS,
+    Columns,
+    IfPresent,
+    checked_choices,
+    choice,
+    header_score,
+)
 from gpusampler.data.overlaps import refuse_overlaps
 from gpusampler.data.runners import Field, read_field
 from gpusampler.data.sources import Source, expand_sources, refuse_repeats
@@ -121,12 +129,14 @@ def read_results(
 
     fields: list[Field] = []
     frames: list[pd.DataFrame] = []
-    never_found = set(chosen)
+    optional = {field for field, column in chosen.items() if isinstance(column, IfPresent)}
+    never_found = set(chosen) - optional
     for item in items:
         path = item if isinstance(item, Path) else None
         score = partial(header_score, chosen=chosen)
         table = read_table(item, score, header_row=header_row, sheet=chosen.get("sheet"))
         absent = _absent_choices(table, chosen) if len(items) > 1 else set()
+        absent |= {field for field in optional if Columns(table, chosen).constant(field)}
         never_found &= absent
         try:
             own = {name: column for name, column in chosen.items() if name not in absent}

@@ -11,6 +11,7 @@ from gpusampler.core.family import Forecaster
 from gpusampler.core.protocols import Arrays
 from gpusampler.data.segments import read_finishers
 from gpusampler.data.sources import Source
+from gpusampler.families.remembered import remembered_columns
 from gpusampler.trace.reading import inputs_of
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def log_densities(
         runners = forecaster.fitted_runners()[inputs["held_out"]].assign(skipped="")
         times = inputs["times"][inputs["held_out"]]
     else:
+        columns = remembered_columns(fit, sources, columns)
         field = read_finishers(sources, columns, km=inputs["km"], need=("finish",))
         runners, times, notes = field.results.runners, field.times, field.results.notes
     usable = (runners["skipped"] == "").to_numpy()

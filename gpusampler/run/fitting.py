@@ -8,6 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from gpusampler.backends.cpu.threads import available_threads
 from gpusampler.backends.select import select_backend
 from gpusampler.core.checks import whole_number
@@ -16,6 +18,7 @@ from gpusampler.core.family import Prepared
 from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
 from gpusampler.core.spelling import option
+from gpusampler.data.checksums import checksums
 from gpusampler.data.gps_checking import recognising_fixes
 from gpusampler.data.sources import Source, expand_sources
 from gpusampler.families.registry import family_of
@@ -205,6 +208,7 @@ def fitted(
             launch.require_judgeable(settings, target)
             with nullcontext() if request.model == "places" else recognising_fixes(sources, columns):
                 prepared = prepare(sources, settings, columns or {})
+            prepared = replace(prepared, provenance=_provenance(sources, columns or {}))
             settings = request.settings(executor.device, rows=prepared.reading.get("used", 0))
             yield stack.enter_context(
                 launch.start(disk or Memory(), prepared, settings, target, executor, controls)
@@ -226,6 +230,17 @@ def resume_trace(
         if not (target or until_stable or controls.until_converged):
             target, controls = progress.target, replace(controls, until_converged=progress.until_converged)
         return launch.carry_on(disk, target, executor, controls)
+
+
+def _provenance(sources: Source | Sequence[Source], columns: Mapping[str, Any]) -> dict[str, Any]:
+    chosen = {
+        field: {str(value): str(means) for value, means in column.items()}
+        if isinstance(column, Mapping)
+        else str(column)
+        for field, column in columns.items()
+        if not isinstance(column, pd.DataFrame)
+    }
+    return {"inputs": checksums(sources), "columns": chosen}
 
 
 def _require_one_goal(draws: int | None, *rules: bool) -> None:

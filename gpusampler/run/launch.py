@@ -1,8 +1,10 @@
 """Starting a run in a new trace, or taking one up again."""
 
+import json
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from importlib.metadata import version
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -78,6 +80,7 @@ def start(
         reading=prepared.reading,
         coords=model.coords,
         variables=model.variables,
+        provenance=_provenance(model, settings, prepared),
     )
     progress = Progress(target=target, until_converged=controls.until_converged, device=executor.device)
     with closing(Writer(storage, header, inputs, progress)) as writer:
@@ -86,6 +89,12 @@ def start(
             states: list[Arrays] = [{} for _ in batches_of(settings)]
             _run(writer, progress, Work(model, inputs, settings, warmup), states, executor, controls)
         yield writer.trace
+
+
+def _provenance(model: Model, settings: Settings, prepared: Prepared) -> dict[str, str]:
+    priors = family_of(settings.model).priors
+    facts = {"priors": priors(model) if priors else {}, **prepared.provenance}
+    return {"gpusampler_version": version("gpusampler")} | {name: json.dumps(x) for name, x in facts.items()}
 
 
 def carry_on(disk: Disk, target: int | None, executor: Executor, controls: Controls) -> Progress:

@@ -15,9 +15,13 @@ from gpusampler.core.errors import InputError
 from gpusampler.core.protocols import Arrays, Role, Variable
 from gpusampler.core.settings import Settings
 from gpusampler.trace import layout
-from gpusampler.trace.records import FORMAT_VERSION, Header, Progress, decode_states
+from gpusampler.trace.records import FORMAT_VERSION, PROVENANCE, Header, Progress, decode_states
 
 _ATTRIBUTES_WITHIN = 1 << 20  # bytes; they are written before any array
+
+
+class SavedFit(InputError):
+    """The file was written by `to_netcdf`. It has all that analyses need, and no checkpoint."""
 
 
 class Trace:
@@ -116,6 +120,11 @@ def _parse(file: h5py.File, stream: IO[bytes], path: str | PathLike[str]) -> Tra
         raise InputError(
             f"{path} has trace format {version}, and this gpusampler reads up to {FORMAT_VERSION}: upgrade it"
         )
+    if layout.CHECKPOINT not in file and "_NCProperties" in file.attrs:
+        raise SavedFit(
+            f"{path} was saved from memory, without the sampler's state, so it cannot be continued: "
+            "fit again with an output file"
+        )
     return Trace(file, _read_header(file), *_read_commit(file[layout.CHECKPOINT], stream))
 
 
@@ -143,6 +152,7 @@ def _read_header(file: h5py.File) -> Header:
         reading=json.loads(file.attrs["reading"]),
         coords=coords,
         variables=variables,
+        provenance={name: file.attrs[name] for name in PROVENANCE if name in file.attrs},
     )
 
 

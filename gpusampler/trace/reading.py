@@ -4,6 +4,7 @@ import json
 import math
 import warnings
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Union
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpusampler.core.errors import InputError, UnconvergedWarning
 from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
 from gpusampler.trace import layout
-from gpusampler.trace.file import Trace, open_trace, refusing_damage
+from gpusampler.trace.file import SavedFit, Trace, open_trace, refusing_damage
 from gpusampler.trace.records import RELIABLE, attributes
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ Table = TypeVar("Table", pd.DataFrame, pd.Series)
 def open_fit(fit: Fit, *, max_draws: int | None = None) -> "xr.DataTree":
     """The committed draws of a trace, in memory. The file may be in the middle of a run.
 
+    It may also be a fit that was saved with `to_netcdf`.
     `max_draws` thins each chain evenly to at most that many draws.
     """
     import xarray as xr
@@ -38,19 +40,42 @@ def open_fit(fit: Fit, *, max_draws: int | None = None) -> "xr.DataTree":
         return fit
     if not isinstance(fit, str | PathLike):
         raise InputError(f"expected a fit or a trace's path, not {type(fit).__name__}")
-    with open_trace(fit) as trace, refusing_damage(fit):
-        return to_tree(trace, max_draws)
+    try:
+        with open_trace(fit) as trace, refusing_damage(fit):
+            return to_tree(trace, max_draws)
+    except SavedFit:
+        with refusing_damage(fit):
+            return _load_saved(Path(fit).expanduser(), max_draws)
+
+
+def _load_saved(path: Path, max_draws: int | None) -> "xr.DataTree":
+    import xarray as xr
+
+    from gpusampler.trace.tree import FitTree
+
+    groups = {}
+    with xr.open_datatree(path, engine="h5netcdf") as saved:
+        for name, group in saved.to_dict().items():
+            every = slice(None, None, _step(group.sizes.get("draw", 0), max_draws))
+            groups[name] = group.isel(draw=every, missing_dims="ignore").load().drop_encoding()
+    return FitTree.from_dict(groups)
+
+
+def _step(draws: int, max_draws: int | None) -> int:
+    return max(1, math.ceil(draws / (max_draws or math.inf)))
 
 
 def to_tree(trace: Trace, max_draws: int | None = None) -> "xr.DataTree":
     import xarray as xr
+
+    from gpusampler.trace.tree import FitTree
 
     header, draws = trace.header, trace.progress.draws
     inputs = {name: (layout.input_dims(name, values), values) for name, values in trace.inputs().items()}
     groups = {"/": xr.Dataset(attrs=attributes(header, trace.progress)), layout.INPUTS: xr.Dataset(inputs)}
     arrays: dict[str, dict[str, xr.DataArray]] = {"posterior": {}, "sample_stats": {}}
     for name, variable in header.variables.items():
-        step = max(1, math.ceil(variable.rows(draws) / (max_draws or math.inf)))
+        step = _step(variable.rows(draws), max_draws)
         coords = layout.coords_of(header, variable, draws)
         coords["draw"] = coords["draw"][::step]
         arrays.setdefault(layout.group_of(variable), {})[name] = xr.DataArray(
@@ -59,7 +84,7 @@ def to_tree(trace: Trace, max_draws: int | None = None) -> "xr.DataTree":
             ("chain", "draw", *variable.dims),
             attrs=layout.describe(variable),
         )
-    return xr.DataTree.from_dict(groups | {name: xr.Dataset(group) for name, group in arrays.items()})
+    return FitTree.from_dict(groups | {name: xr.Dataset(group) for name, group in arrays.items()})
 
 
 def settings_of(fit: "xr.DataTree") -> Settings:
@@ -74,6 +99,11 @@ def inputs_of(fit: "xr.DataTree") -> Arrays:
 def account_of(fit: "xr.DataTree") -> dict[str, Any]:
     """Rows read, used and skipped, and the reader's notes."""
     return json.loads(fit.attrs["reading"])
+
+
+def recorded(fit: "xr.DataTree", name: str, default: Any) -> Any:
+    """One of the JSON attributes that an older trace lacks."""
+    return json.loads(fit.attrs[name]) if name in fit.attrs else default
 
 
 def fitted_files(fit: "xr.DataTree") -> list[str]:

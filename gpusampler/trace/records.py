@@ -12,6 +12,8 @@ from gpusampler.core.protocols import Arrays, Variable
 from gpusampler.core.settings import Settings
 
 FORMAT_VERSION = 1
+# Root attributes that a trace may lack, as those of release 0.1.0 do. All but the first are JSON.
+PROVENANCE = ("gpusampler_version", "priors", "inputs", "columns")
 
 # "running" also describes a run that was killed; "finished" one that made its draws and met neither rule.
 Status = Literal["running", "converged", "stable", "finished", "interrupted", "out of budget", "failed"]
@@ -27,6 +29,7 @@ class Header:
     reading: dict[str, Any]
     coords: Mapping[str, np.ndarray]
     variables: Mapping[str, Variable]
+    provenance: Mapping[str, str] = field(default_factory=dict)  # by the names in PROVENANCE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +70,7 @@ def attributes(header: Header, progress: Progress) -> dict[str, Any]:
         "status": progress.status,
         "seconds": progress.seconds,
         "device": progress.device,
+        **header.provenance,
     }
 
 

@@ -3,4 +3,4 @@
 from gpusampler.core.family import Family
 from gpusampler.families.dpcluster.numbers import build
 
-DPCLUSTER = Family(models=("dpcluster",), build=build)
+DPCLUSTER = Family(models=("dpcluster",), build=build, priors=lambda model: model.priors)

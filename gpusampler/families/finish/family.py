@@ -5,11 +5,12 @@ import math
 from gpusampler.core.family import Batching, Family
 from gpusampler.core.protocols import Arrays, Backend
 from gpusampler.core.settings import Settings
-from gpusampler.families.finish.forms import FINISH_MODELS
+from gpusampler.families.finish.forms import CURVE_PRIORS, FINISH_MODELS, prior_names
 from gpusampler.families.finish.inputs import prepare
 from gpusampler.families.finish.model import FinishModel
 from gpusampler.families.finish.moves.sampler import FinishSampler
 from gpusampler.families.finish.predictions.scores import log_densities
+from gpusampler.families.finish.reference import ReferenceCurves
 from gpusampler.families.finish.reported import Reported
 
 GPU_CHAINS = 32  # the fewest that nested R-hat judges; a GPU takes them almost free
@@ -32,6 +33,14 @@ class FinishFit:
         return FinishSampler(self.model, self.reported, backend)
 
 
+def priors(fit: FinishFit) -> dict[str, float]:
+    """The reference's curves, where a fit starts from them, are among its inputs."""
+    model = fit.model
+    names = [name for name in prior_names(model.form) if model.hierarchical or not name.startswith("gamma")]
+    unused = CURVE_PRIORS if ReferenceCurves.of(model.inputs) else ()
+    return {name: float(getattr(model.priors, name)) for name in names if name not in unused}
+
+
 def batching(device: str, chains: int | None, rows: int) -> Batching:
     """NumPy's share of an iteration holds the GIL and is paid once a launch, so it sets the best size."""
     if device == "cuda":  # two batches of whole superchains: one's NumPy overlaps the other's kernels
@@ -41,5 +50,10 @@ def batching(device: str, chains: int | None, rows: int) -> Batching:
 
 
 FINISH = Family(
-    models=FINISH_MODELS, prepare=prepare, build=FinishFit, log_densities=log_densities, batching=batching
+    models=FINISH_MODELS,
+    prepare=prepare,
+    build=FinishFit,
+    priors=priors,
+    log_densities=log_densities,
+    batching=batching,
 )

@@ -54,6 +54,7 @@ def prepare(
         "age_low": low,
         "age_high": high,
         "held_out": kept_back,
+        "row": runners.index.to_numpy(np.int32),
         "race_names": race_names,
         "race_course": course[np.unique(race, return_index=True)[1]].astype(np.int32),
         "course_names": course_names,

@@ -12,6 +12,7 @@ FORECAST = Family(
     models=("forecast",),
     prepare=prepare,
     build=build,
+    priors=lambda model: model.priors,
     answer_errors=answer_errors,
     log_densities=partial(log_densities, GaussianForecaster),
     forecaster=GaussianForecaster,

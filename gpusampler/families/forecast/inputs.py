@@ -41,6 +41,7 @@ def prepare(sources: Source | Sequence[Source], settings: Settings, columns: Map
         "age_low": runners["age_low"].to_numpy(float),
         "age_high": runners["age_high"].to_numpy(float),
         "held_out": kept_back,
+        "row": runners.index.to_numpy(np.int32),
         "race_names": np.array(names, str),
         "race_course": course[np.unique(race, return_index=True)[1]].astype(np.int32),
         "course_names": np.array(courses, str),

@@ -1,5 +1,6 @@
 """The pacing model, as the commands see it."""
 
+from dataclasses import asdict
 from functools import partial
 
 from gpusampler.core.family import Family
@@ -13,6 +14,7 @@ PACING = Family(
     models=("pacing",),
     prepare=prepare,
     build=PacingModel,
+    priors=lambda model: asdict(model.priors),
     answer_errors=answer_errors,
     log_densities=partial(log_densities, PacingForecaster),
     forecaster=PacingForecaster,

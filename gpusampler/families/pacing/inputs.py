@@ -50,6 +50,7 @@ def prepare(
         "race": race.astype(np.int32),
         "group": group,
         "held_out": kept_back,
+        "row": runners.index.to_numpy(np.int32),
         "race_names": np.array(list(race_names), str),
         "course_names": course_names,
         "group_course": group_course.astype(np.int32),

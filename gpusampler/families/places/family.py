@@ -5,4 +5,10 @@ from gpusampler.families.places.inputs import prepare
 from gpusampler.families.places.model import build
 from gpusampler.families.places.predictions import log_densities
 
-PLACES = Family(models=("places",), prepare=prepare, build=build, log_densities=log_densities)
+PLACES = Family(
+    models=("places",),
+    prepare=prepare,
+    build=build,
+    priors=lambda model: model.priors,
+    log_densities=log_densities,
+)

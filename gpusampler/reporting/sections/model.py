@@ -1,20 +1,14 @@
 """What a fit's model is, the priors that it used, and which of its quantities are judged."""
 
-from dataclasses import asdict
-
 import xarray as xr
 
 from gpusampler.core.protocols import Role
 from gpusampler.families.dpcluster.model import DPClusterModel
-from gpusampler.families.finish.family import FinishFit
-from gpusampler.families.finish.forms import CURVE_PRIORS, prior_names
-from gpusampler.families.finish.model import FinishModel
 from gpusampler.families.finish.reference import ReferenceCurves
-from gpusampler.families.pacing.model import PacingModel
 from gpusampler.families.registry import family_of
 from gpusampler.reporting.content import Row, Section, Table
 from gpusampler.reporting.words import listed
-from gpusampler.trace.reading import inputs_of, settings_of
+from gpusampler.trace.reading import inputs_of, recorded, settings_of
 
 _MIXTURE = "Finishing times are a mixture of normal clusters, whose number is learned from the results"
 _PAPER = "Pradier, Ruiz and Perez-Cruz (2016)"
@@ -84,20 +78,16 @@ def _judged(fit: xr.DataTree) -> str:
 
 def _priors(fit: xr.DataTree) -> Table:
     settings = settings_of(fit)
-    model, family = family_of(settings.model).build(inputs_of(fit), settings), "gamma"
-    if isinstance(model, DPClusterModel):
-        priors, family = model.priors, "inverse gamma"
-    elif isinstance(model, FinishFit):
-        priors = _finish_priors(model.model)
-    else:
-        assert isinstance(model, PacingModel)
-        priors = asdict(model.priors)
+    family = family_of(settings.model)
+    model = family.build(inputs_of(fit), settings)
+    priors = recorded(fit, "priors", family.priors(model) if family.priors else {})
+    distribution = "inverse gamma" if isinstance(model, DPClusterModel) else "gamma"
     rows: list[Row] = [
         [
             name,
             f"{value:.4g}",
             "chosen" if name in settings.priors else "default",
-            _MEANINGS.get(name, "").format(family=family),
+            _MEANINGS.get(name, "").format(family=distribution),
         ]
         for name, value in priors.items()
     ]
@@ -106,9 +96,3 @@ def _priors(fit: xr.DataTree) -> Table:
             0, ["curves", "", "reference", "what the reference fit has learned of age, sex and distance"]
         )
     return Table("The priors that were used", ["Prior", "Value", "Source", "Meaning"], rows, worded=(3,))
-
-
-def _finish_priors(model: FinishModel) -> dict[str, float]:
-    names = [name for name in prior_names(model.form) if model.hierarchical or not name.startswith("gamma")]
-    unused = CURVE_PRIORS if ReferenceCurves.of(model.inputs) else ()
-    return {name: getattr(model.priors, name) for name in names if name not in unused}

@@ -14,6 +14,7 @@ from gpusampler.data.times import parse_time
 from gpusampler.families.finish.inputs import axis_values, pooled_labels
 from gpusampler.families.finish.predictions.bands import parse_band
 from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, band_name, position
+from gpusampler.families.remembered import remembered_columns
 
 _UNKNOWN_GROUP = "the fit has no runners in this group"
 
@@ -54,9 +55,10 @@ def read_entrants(
             raise InputError(
                 f"this fit has no {axis}, as it was made without {option('columns', {axis: 'COLUMN'})}"
             )
+    columns = remembered_columns(posterior.fit, sources, columns)
     need = ["finish", *filter(None, posterior.axes)]
     results = read_results(
-        sources, columns={**chosen, **(columns or {})}, distance=distance, need=need, keep_rows=keep_rows
+        sources, columns={**chosen, **columns}, distance=distance, need=need, keep_rows=keep_rows
     )
     results.require_usable()
     posterior.notes += results.notes
