@@ -81,7 +81,7 @@ def test_plain_gibbs_agrees_on_a_field_small_enough_for_it_to_mix():
 
 @pytest.mark.parametrize("model", FINISH_MODELS)
 def test_a_handful_of_identical_runners_gives_finite_draws(model):
-    field = simulate_results(6).assign(finish_s=14_400, age=40, sex="F")
+    field = simulate_results(6).assign(finish_s=14_407, age=40, sex="F")
     assert np.isfinite(fit(field, model, draws=10, warmup=30)["quantile_min"]).all()
 
 
