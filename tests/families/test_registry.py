@@ -15,11 +15,11 @@ def test_no_model_has_two_families():
     assert len(models) == len(set(models))
 
 
-def test_the_help_names_every_model_that_reads_files(cli, monkeypatch):  # noqa: F811
+def test_the_help_names_every_model_that_reads_files(cli):  # noqa: F811
     """The help cannot ask the registry, which would load every kernel."""
-    monkeypatch.setenv("COLUMNS", "400")
-    (line,) = (line for line in cli("fit --help")[1].splitlines() if re.match(r"\W*--model\b", line))
-    assert {model for model in file_models() if "toy" not in model} <= set(re.findall(r"[\w-]+", line))
+    text = re.search(r"^\W*--model\b(.*?)^\W*--[a-z]", cli("fit --help")[1], re.M | re.S)[1]
+    words = re.findall(r"[\w-]+", re.sub(r"-\W*\n\W*", "-", text))  # a line may break at a hyphen
+    assert {model for model in file_models() if "toy" not in model} <= set(words)
 
 
 def test_a_new_family_is_fitted_resumed_summarised_and_scored(cli):  # noqa: F811
