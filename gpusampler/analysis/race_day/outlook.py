@@ -1,5 +1,6 @@
 """A fit's forecasts, moved and widened for the day of each race in a field."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 
@@ -42,8 +43,9 @@ class Outlook:
         self.days = []
         for (race, course), rows in zip(grouped.size().index, self.races, strict=True):
             crossed = np.count_nonzero(~np.isnan(progress.times[rows]), axis=0)
+            dated = race if re.search(r"-\d{4}$", str(race)) else ""  # a name alone may be of any year
             day = before(
-                np.argmax(4 * crossed >= crossed.max()), forecaster.days_pooled(str(race), str(course))
+                np.argmax(4 * crossed >= crossed.max()), forecaster.days_pooled(str(dated), str(course))
             )
             seen = list(self._scores(rows)) if len(rows) >= FEWEST else []
             self.days.append(

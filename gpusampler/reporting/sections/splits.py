@@ -4,7 +4,8 @@ import numpy as np
 
 from gpusampler.data.output import format_time, short_time
 from gpusampler.reporting import figures
-from gpusampler.reporting.content import Cell, Chart, Fact, Row, Section, Story, Table
+from gpusampler.reporting.calculators import forecast, plan
+from gpusampler.reporting.content import Calculator, Cell, Chart, Fact, Row, Section, Story, Table
 from gpusampler.reporting.findings.splits import SplitFindings
 from gpusampler.reporting.words import capital, counted, duration, listed, number, proper
 
@@ -17,13 +18,13 @@ def story(found: SplitFindings) -> Story:
     split, mat = format_time(row["split_s"]), _mat(found)
     span = f"{row['low_time']} to {row['high_time']}"
     facts.append(Fact(f"Forecast from {split} at {mat}", row["predicted_time"], f"nine in ten: {span}"))
-    forecast = f"Of those who reach {mat} in {split} and finish, nine in ten take from {span}."
+    outcome = f"Of those who reach {mat} in {split} and finish, nine in ten take from {span}."
     if not found.has_patterns:
         even = row["split_s"] * found.km[-1] / found.reckoner.attrs["km"]
         lost = (row["predicted_s"] - even) / 60
         facts.append(Fact("Against an even pace", "+" * bool(lost > 0) + duration(lost), format_time(even)))
         headline = f"{split} at {mat} points to a {row['predicted_time']} finish"
-        lead = f"Holding that pace would give {format_time(even)}. {forecast}"
+        lead = f"Holding that pace would give {format_time(even)}. {outcome}"
         return Story(subject, headline, lead, facts, [forecast_section(found)])
 
     patterns = found.patterns.groupby("pattern").first()
@@ -41,14 +42,22 @@ def story(found: SplitFindings) -> Story:
     headline = (
         f"About {fading:.0%} of runners fade in the second half" if fading else "Runners hold their pace here"
     )
-    lead = f"The field has {counted(len(patterns), 'main pacing pattern')}. {forecast}"
+    lead = f"The field has {counted(len(patterns), 'main pacing pattern')}. {outcome}"
     return Story(
         subject,
         headline,
         lead,
         facts,
-        [pattern_section(found), course_section(found), forecast_section(found)],
+        [plan_section(found), pattern_section(found), course_section(found), forecast_section(found)],
     )
+
+
+def plan_section(found: SplitFindings) -> Section:
+    text = [
+        "Type a target to get the splits that the runners who reach it most often run. They are what people "
+        "do on this course, which need not be the best way to run it."
+    ]
+    return Section("Plan", "Plan a pace", text, [Calculator("plan", plan.calculator_data(found))])
 
 
 def pattern_section(found: SplitFindings) -> Section:
@@ -117,8 +126,8 @@ def course_section(found: SplitFindings) -> Section:
 
 def forecast_section(found: SplitFindings) -> Section:
     text = [
-        "Forecasts assume that the runner finishes. The table uses one split alone. `gpusampler predict` "
-        "also takes age, sex and every split so far, which narrows the range."
+        "Type any times since the start. Each one narrows the range, as do age and sex. On race day, "
+        "`gpusampler predict` also learns the day from the whole field."
     ]
     rows = [
         [format_time(row.split_s), row.predicted_time, Cell.span(row.low_time, row.high_time)]
@@ -127,7 +136,8 @@ def forecast_section(found: SplitFindings) -> Section:
     caption = (
         "Three finishers from the fit, chosen by how much they slowed. Each point uses the splits up to it."
     )
-    blocks: list[Chart | Table] = [
+    blocks: list[Chart | Table | Calculator] = [
+        Calculator("forecast", forecast.calculator_data(found)),
         Chart(figures.forecast_fan(found), caption),
         Table(f"From the time at {_mat(found)}", [capital(_mat(found)), "Finish", "Nine in ten"], rows),
     ]

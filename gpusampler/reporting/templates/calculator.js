@@ -50,3 +50,6 @@ function unpack(secondDifferences) {
   let [slope, value] = [0, 0];
   return secondDifferences.map((each) => (value += slope += each));
 }
+
+/** The inverse of Python's `floats`. */
+const floats = (base64) => new Float32Array(Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0)).buffer);

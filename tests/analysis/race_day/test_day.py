@@ -48,6 +48,8 @@ def test_a_fit_of_one_year_doubts_another_day_until_the_field_shows_it(town):
         gpusampler.predict(town, each).loc[1500:] for each in (field.assign(year=2020), field[1500:], field)
     )
     assert width(unseen) > 1.06 * width(same_day)
+    undated = gpusampler.predict(town, field[1500:].drop(columns="year"))
+    assert width(undated) == pytest.approx(width(unseen))
     assert width(shown) == pytest.approx(width(same_day), rel=0.04)
 
 
