@@ -134,7 +134,8 @@ def _unseen(outlook: Outlook, inputs: Arrays, race: np.ndarray, point: int) -> G
     """
     progress, km = outlook.progress, outlook.km
     seen = last_points(progress.times[race]) >= 0
-    mat, rows = int(np.argmax(miss_rates(progress, race) < 1)), race[~seen]
+    is_timed = progress.listed | ~np.isnan(progress.times[race]).all(axis=0)
+    mat, rows = int(np.argmax(is_timed & (miss_rates(progress, race) < 1))), race[~seen]
     fitted = pd.DataFrame(inputs["times"][:: -(-len(inputs["times"]) // 20_000)] / inputs["km"])
     paces = fitted.bfill(axis=1)[np.searchsorted(inputs["km"], km[mat])]
     levels = (np.arange(_VERSIONS) + 0.5) / _VERSIONS

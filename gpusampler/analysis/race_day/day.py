@@ -28,6 +28,7 @@ POOLED_PART = 0.55  # of the days' variance that widens a pooled forecast; the r
 SAME_DAY = 0.05  # the share of the prior variance left for a race that has weights of its own
 # The day's spread moves halfway from the usual one to that seen with so many scores, or segments.
 SPREAD_SCORES, SPREAD_SEGMENTS = 200, 1.5
+SPREADS = 0.75, 2.0  # a narrower one is more likely to be splits that a timer has interpolated
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Day:
         # Runners differ more on a hard day. Later segments say most about those still to come.
         residuals = np.abs(seen.score - design @ mean) / self.own_sd[seen.start, seen.end]
         spread = np.quantile(residuals, 0.9, weights=seen.end**2.0, method="inverted_cdf") / 1.645
+        spread = spread.clip(*SPREADS)
         spread **= 1 / (1 + SPREAD_SCORES / len(residuals) + SPREAD_SEGMENTS / len(np.unique(seen.end)))
         return Day(
             self.loadings,

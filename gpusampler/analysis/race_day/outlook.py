@@ -86,6 +86,9 @@ class Outlook:
     def _scores(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
         """The fields of `Scores` for each mat, from runners of every speed who have reached it."""
         times, elapsed = self.progress.times[rows], self.progress.elapsed_s[rows]
+        # The fit knows little of what happens within one of its segments, so only the last mat there counts.
+        timed = np.flatnonzero(~np.isnan(times).all(axis=0))
+        times[:, timed[:-1][np.diff(self._fitted_segment[timed]) == 0]] = np.nan
         known = ~np.isnan(times)
         telling = known & (known.cumsum(axis=1) > 1)
         mats = np.flatnonzero(telling.sum(axis=0) >= FEWEST)

@@ -12,6 +12,7 @@ from gpusampler.data.encoders import AUTHOR
 from gpusampler.reporting.figures.style import MUTED, PALETTE, key, legend, new_figure, time_axis
 
 _BAND_OPACITY = 0.2
+_SHOWN = 0.999  # of the runners; the last few would take half of the axis
 
 
 def arrival_counts(table: pd.DataFrame) -> Figure:
@@ -27,9 +28,13 @@ def arrival_counts(table: pd.DataFrame) -> Figure:
     axes.stairs(table["high"], edges, baseline=table["low"], fill=True, color=colour, alpha=_BAND_OPACITY)
     axes.stairs(table["expected"], edges, baseline=None, color=colour, linewidth=1.8)
     time_axis(axes.xaxis)
+    shown = 1 + np.searchsorted(table["expected"].cumsum(), _SHOWN * table["expected"].sum())
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     axes.set(
-        xlim=edges[[0, -1]], ylim=0, xlabel="Clock", ylabel=f"Runners in {(edges[1] - edges[0]) / 60:g} min"
+        xlim=edges[[0, shown]],
+        ylim=0,
+        xlabel="Clock",
+        ylabel=f"Runners in {(edges[1] - edges[0]) / 60:g} min",
     )
     legend(figure, {"Expected": key(colour), "90% interval": Patch(color=colour, alpha=_BAND_OPACITY)})
     return figure

@@ -86,6 +86,10 @@ def test_the_edges_of_a_race(town):
     field = race(40, seed=5)
     assert gpusampler.arrivals(town, field, clock="9:00:00").empty
     unstarted = field.assign(**dict.fromkeys([*MATS, "finish_s"], np.nan))
+    late_mats = field.drop(columns=MATS[:2])
+    assert gpusampler.arrivals(town, late_mats, clock="1:30:00")["expected"].sum() == pytest.approx(
+        40, abs=0.5
+    )
     for rows, given in [(unstarted, {"clock": 0}), (field, {"clock": "0:45", "mat": "20mi", "every": 1})]:
         assert gpusampler.arrivals(town, rows, **given)["expected"].sum() == pytest.approx(40, abs=0.5)
     assert gpusampler.arrivals(town, field[:1], clock="2:00:00")["expected"].sum() == pytest.approx(

@@ -13,7 +13,7 @@
     const end = finish < data.finishes[0] ? "fastest" : finish > data.finishes.at(-1) ? "slowest" : "";
     return {
       pattern: data.names[pattern],
-      share: `by ${Math.round(100 * shares[pattern])}% of the ${end ? `${end} runners` : "runners who reach it"}`,
+      share: `is run by ${Math.round(100 * shares[pattern])}% of the ${end ? `${end} runners` : "runners who reach this time"}.`,
       splits: { header: ["Stretch", `Pace per ${unit.selectedOptions[0].text}`, "Time at its end"], rows },
       understood: `Read as: a finish in ${clock(finish)}.`,
       remark: end && "No runner in the fit had such a time.",
