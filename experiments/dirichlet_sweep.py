@@ -15,36 +15,36 @@ from pathlib import Path
 import numba
 import numpy as np
 from measuring import arithmetic, best_seconds
-from pacing_starts import boston_files
+from study import BOSTON
 from threadpoolctl import threadpool_limits
 
 from gpusampler.backends.cpu import dirichlet
 from gpusampler.backends.cpu.threads import kernel_threads
 from gpusampler.backends.dirichlet import TILE
+from gpusampler.backends.labelled import Key, Mixtures
 from gpusampler.backends.select import CpuBackend
 from gpusampler.core.protocols import Iteration
 from gpusampler.core.settings import Settings
 from gpusampler.families.pacing.inputs import prepare
 from gpusampler.families.pacing.model import PacingModel
-from gpusampler.mcmc.mixture.chain import unpack
 
 BLOCK = 512  # runners that NumPy takes at a time
 SEGMENTS = 10
 
 
-def numpy_sweep(features, mats, groups, terms, rng):
+def numpy_sweep(features, mats, groups, terms, offsets, rng):
     labels, log_total = np.empty(len(features), np.intp), 0.0
     for first in range(0, len(features), BLOCK):
         rows = slice(first, first + BLOCK)
         scores = features[rows] @ terms.coefficients.T
-        scores += terms.offsets[mats[rows]] + terms.log_weights[groups[rows]]
+        scores += offsets[mats[rows]] + terms.log_weights[groups[rows]]
         peaks = scores.max(axis=1, keepdims=True)
         running = np.exp2(np.maximum(scores - peaks, -100)).cumsum(axis=1)
         targets = running[:, -1:] * rng.random(peaks.shape, np.float32)
         labels[rows] = (running >= targets).argmax(axis=1)
         log_total += (peaks + np.log2(running[:, -1:])).sum(dtype=float)
     sums = [np.bincount(labels, column, len(terms.coefficients)) for column in features.T]
-    return labels, np.bincount(mats * len(terms.coefficients) + labels), sums, log_total
+    return labels, np.bincount(groups * len(terms.coefficients) + labels), sums, log_total
 
 
 @numba.njit
@@ -61,36 +61,38 @@ def main():
     parser.add_argument("--warmup", type=int, default=60)
     args = parser.parse_args()
     settings = Settings(model="pacing")
-    sampler = PacingModel(prepare(boston_files(args.data), settings, {}).inputs, settings).sampler(
-        CpuBackend()
-    )
+    sampler = PacingModel(
+        prepare([args.data / "races" / f"{race}.csv.gz" for race in BOSTON], settings, {}).inputs, settings
+    ).sampler(CpuBackend())
     state = sampler.start(Iteration(0, range(1), 0, args.warmup))
     for number in range(1, args.warmup + 1):
         iteration = Iteration(0, range(1), number, args.warmup)
         state = sampler.step(state, iteration)
-    (chain,), data = unpack(state), sampler.likelihood._data
-    terms, tiles = data.terms(chain.parameters[:, :-1], chain.log_weights), data.tiles
-    kernels, filled = dirichlet.CpuDirichlet(tiles), tiles.runners >= 0
+    data, clusters = sampler.likelihood._data, int(state["clusters"][0])
+    terms = data.terms(Mixtures(state["parameters"][0], state["log_weights"][0].T, np.int32([0, clusters])))
+    kernels, tiles = dirichlet.CpuDirichlet(data.runners), data.runners.tiles
+    offsets, filled = kernels.offsets(terms.shapes).astype(np.float32), tiles.runners >= 0
     plain = (
         tiles.features.swapaxes(1, 2)[filled],
         *(x.repeat(TILE)[filled.ravel()] for x in (tiles.mats, tiles.groups)),
     )
 
     def ours():
-        return kernels.sweep([terms], [chain.labels], [chain.clusters], iteration, 0)[0]
+        return kernels.sweep(terms, Key(0, 0, 0))
 
     def theirs():
-        return numpy_sweep(*plain, terms, iteration.rng)
+        return numpy_sweep(*plain, terms, offsets, iteration.rng)
 
-    np.testing.assert_allclose(ours().log_total, theirs()[-1], rtol=1e-5)
-    pairs = len(chain.labels) * chain.clusters
-    scored = scored_clusters(kernels._layout, dirichlet._padded(terms)) / chain.clusters
+    np.testing.assert_allclose(ours().log_totals, theirs()[-1], rtol=1e-5)
+    pairs = int(filled.sum()) * clusters
+    (padded,) = dirichlet._padded((terms.coefficients.T, offsets, terms.log_weights), terms.edges)
+    scored = scored_clusters(tiles, padded) / clusters
     sweep, in_numpy = best_seconds(ours, 30), best_seconds(theirs, 3)
     limit = best_seconds(lambda: arithmetic(pairs, SEGMENTS, np.float32(1e-6)), 10)
     alone = best_seconds(ours, 30, time.perf_counter)
     with kernel_threads(2):
         together = best_seconds(ours, 30, time.perf_counter)
-    print(f"{len(chain.labels):,} runners × {chain.clusters} clusters, of which a tile scores {scored:.0%}")
+    print(f"{filled.sum():,} runners × {clusters} clusters, of which a tile scores {scored:.0%}")
     print(f"sweep: {1e3 * sweep:.1f} ms, {pairs / sweep:.2g} pairs a second")
     print(f"NumPy: {1e3 * in_numpy:.0f} ms, {in_numpy / sweep:.1f} times as long")
     print(f"limit for all pairs: {1e3 * limit:.1f} ms; the sweep takes {sweep / limit:.2f} times that,")

@@ -22,9 +22,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
 from functools import cache, partial
-from itertools import cycle, islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -152,7 +150,7 @@ def time_iterations(
             batch.advance()
             iterations += 1
         wall, launches = time.perf_counter() - began, timeline.take()
-        clusters = repeat_sweep(options.chains, *sweeps[-1])
+        clusters = repeat_sweep(*sweeps[-1])
     return {
         "runners": batch.runners,
         "chains": len(batch.chains),
@@ -169,15 +167,12 @@ def time_iterations(
     }
 
 
-def repeat_sweep(chains: int, sweep: Callable[..., Any], owner: Any, *arguments: Any) -> int:
-    """Run a recorded sweep again with this many chains, and give their clusters in all."""
+def repeat_sweep(sweep: Callable[..., Any], owner: Any, *arguments: Any) -> int:
+    """Run a recorded sweep again, and give the clusters of all its chains."""
     if isinstance(owner, shifted.CudaShifted):
         clusters = int(np.isfinite(arguments[1].log_weights[:, 0]).sum())
     else:
-        few, iteration, number = arguments
-        many = list(islice(cycle(few), chains))
-        arguments = many, replace(iteration, chains=range(chains)), number
-        clusters = sum(len(chain.parameters) for chain in many)
+        clusters = len(arguments[0].parameters)
     for _ in range(REPEATS):
         sweep(owner, *arguments)
     return clusters

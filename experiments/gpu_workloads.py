@@ -46,15 +46,12 @@ def _simulated(runners: int, splits: bool) -> pd.DataFrame:
 
 
 class Iterations:
-    """A batch of chains past its warm-up. Two are warmed up, for at most `seconds`, and then copied.
-
-    Only finishing-time models move a batch's chains together on the host, so the others keep the two.
-    """
+    """A batch of chains past its warm-up. Two are warmed up, for at most `seconds`, and then copied."""
 
     def __init__(
         self, name: str, options: argparse.Namespace, warming: Backend, backend: Backend, seconds: float
     ) -> None:
-        chains = options.chains if name in FINISH_MODELS else SETTLED_CHAINS
+        chains = options.chains
         settings = Settings(model=name, chains=chains, chains_per_launch=chains)
         prepared = family_of(name).prepare(data_for(name, options), settings, {})
         model = build_model(prepared.inputs, settings)

@@ -5,7 +5,8 @@
 
 `kernels` compiles each kernel with NVRTC and reads its machine code with nvdisasm. `host` runs iterations of
 one batch. Each kernel call goes through the CUDA launch code to a device that does nothing, and the CPU's
-kernel supplies the result off the clock.
+kernel supplies the result off the clock. The ceiling is the iteration's time on one CPU core over the host's
+time: the most that any GPU could gain.
 
 The inner loop is in instructions for each exponential. That is one runner-cluster pair in the sweep and the
 likelihood; the Dirichlet kernel takes five exponentials for four pairs. An H100's scheduler can issue 8
@@ -39,6 +40,7 @@ from gpusampler.backends.cpu import shifted as cpu_shifted
 from gpusampler.backends.cpu.multivariate import CpuMultivariate
 from gpusampler.backends.cuda import dirichlet, multivariate, shifted
 from gpusampler.backends.cuda.device import CudaBackend
+from gpusampler.backends.cuda.labelled import CudaLabelled
 from gpusampler.backends.cuda.source import load_source
 from gpusampler.backends.cuda.workspace import WARP, round_up
 from gpusampler.backends.select import CpuBackend
@@ -49,7 +51,7 @@ H100_SHARED_BYTES, RESERVED_BYTES = 227 * 1024, 1024  # the most for a block, an
 
 TWINS = [
     (shifted.CudaShifted, cpu_shifted.CpuShifted, ("sweep", "likelihood", "trajectory")),
-    (dirichlet.CudaDirichlet, cpu_dirichlet.CpuDirichlet, ("sweep",)),
+    (dirichlet.CudaDirichlet, cpu_dirichlet.CpuDirichlet, ("sweep", "impute")),
     (multivariate.CudaMultivariate, CpuMultivariate, ("sweep",)),
 ]
 
@@ -169,6 +171,8 @@ class HostClock:
             stack.enter_context(around(launcher, "__init__", partial(self._pair, twin)))
             for method in methods:
                 stack.enter_context(around(launcher, method, self._call))
+        for method in ("look_up", "deal"):
+            stack.enter_context(around(CudaLabelled, method, self._call))
 
     @staticmethod
     def _pair(
@@ -176,6 +180,8 @@ class HostClock:
     ) -> None:
         original(launcher, *arguments)
         launcher.twin = twin(arguments[-1])
+        if hasattr(launcher, "labelled"):
+            launcher.labelled.twin = launcher.twin.labelled
 
     def _call(self, original: Callable[..., Any], launcher: Any, *arguments: Any, **options: Any) -> Any:
         began = time.thread_time()
@@ -204,10 +210,10 @@ def host_row(model: str, options: argparse.Namespace) -> dict[str, object]:
             for _ in range(options.iterations):
                 began, clock.launching, clock.in_twins = time.thread_time(), 0.0, 0.0
                 batch.advance()
-                timings.append((time.thread_time() - began - clock.in_twins, clock.launching))
+                timings.append((time.thread_time() - began - clock.in_twins, clock.launching, clock.in_twins))
     if clock.profile:
         pstats.Stats(clock.profile).strip_dirs().sort_stats("tottime").print_stats(16)
-    host, launching = 1000 * np.median(timings, axis=0)
+    host, launching, kernels = 1000 * np.median(timings, axis=0)
     each = {
         name: (count - before[name]) / options.iterations for name, count in asdict(backend.counters).items()
     }
@@ -221,6 +227,8 @@ def host_row(model: str, options: argparse.Namespace) -> dict[str, object]:
         "downloads": f"{each['downloads']:.0f} ({each['bytes_down'] / 1e6:.2f} MB)",
         "host ms": f"{host:.1f}",
         "of which launch code": f"{launching:.1f}",
+        "CPU ms": f"{host - launching + kernels:.0f}",
+        "ceiling": f"{(host - launching + kernels) / host:.1f}",
     }
 
 

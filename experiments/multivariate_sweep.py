@@ -22,11 +22,10 @@ from threadpoolctl import threadpool_limits
 
 from gpusampler import DPCluster
 from gpusampler.backends.cpu.threads import kernel_threads
+from gpusampler.backends.labelled import Key, Mixtures
 from gpusampler.backends.select import CpuBackend
-from gpusampler.backends.sweeps import SweepInput
 from gpusampler.core.protocols import Iteration
 from gpusampler.families.dpcluster.numbers import build
-from gpusampler.mcmc.mixture.chain import unpack
 from gpusampler.trace.reading import inputs_of, settings_of
 
 CLUSTERS, DEGREES, TIMED = 20, 12, 20
@@ -44,14 +43,14 @@ def step_seconds(fitted, clusters, moves):
     sampler = replace(
         build(inputs_of(fitted.trace_), settings_of(fitted.trace_)).sampler(CpuBackend()),
         start_clusters=clusters,
-        moves=moves,
+        **({} if moves else {"moves": ()}),
     )
     state, seconds = sampler.start(Iteration(0, range(1), 0, 0)), []
     for iteration in range(1, 2 * TIMED + 1):
         began = time.process_time()
         state = sampler.step(state, Iteration(0, range(1), iteration, 0))
         seconds.append(time.process_time() - began)
-    return np.mean(seconds[TIMED:])
+    return np.mean(seconds[TIMED:]) / sampler.sweeps
 
 
 def kernel_figures(fitted, clusters):
@@ -59,14 +58,15 @@ def kernel_figures(fitted, clusters):
         build(inputs_of(fitted.trace_), settings_of(fitted.trace_)).sampler(CpuBackend()),
         start_clusters=clusters,
     )
-    (chain,) = unpack(sampler.start(iteration := Iteration(0, range(1), 0, 0)))
-    given = [SweepInput(chain.shared, chain.parameters, chain.log_weights, chain.labels, chain.clusters)]
-    pairs, dimensions = len(chain.labels) * chain.clusters, fitted.n_features_in_
+    state = sampler.start(Iteration(0, range(1), 0, 0))
+    edges = np.int32([0, state["clusters"][0]])
+    given = Mixtures(state["parameters"][0], state["log_weights"][0].T, edges), Key(0, 0, 0), None
+    pairs, dimensions = len(fitted.labels_) * int(edges[1]), fitted.n_features_in_
     operations = dimensions * (dimensions + 3) // 2
     limit = best_seconds(lambda: arithmetic(pairs, operations, np.float32(1e-6)), 10)
-    alone = best_seconds(lambda: sampler.likelihood.sweep(given, iteration, 0), 30, time.perf_counter)
+    alone = best_seconds(lambda: sampler.likelihood.sweep(*given), 30, time.perf_counter)
     with kernel_threads(2):
-        together = best_seconds(lambda: sampler.likelihood.sweep(given, iteration, 0), 30, time.perf_counter)
+        together = best_seconds(lambda: sampler.likelihood.sweep(*given), 30, time.perf_counter)
     return {
         "kernel, ms": 1000 * alone,
         "times the limit": alone / limit,

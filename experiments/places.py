@@ -16,12 +16,12 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 
 import gpusampler
-from gpusampler.analysis.places import prune
 from gpusampler.core.settings import Settings
 from gpusampler.data.geodesy import to_space
 from gpusampler.data.simulate_gps import simulate_commutes
 from gpusampler.data.timestamps import read_timestamps
 from gpusampler.families.places.inputs import Thresholds, read_stay_points
+from gpusampler.families.places.pruning import prune
 
 WITHIN_M, STAY_S, SILENCE_S = 100, 600, 12 * 3600
 

@@ -80,35 +80,60 @@ __device__ __forceinline__ int prune(const float* box, const float4* rows, const
     return (count + TOGETHER - 1) / TOGETHER * TOGETHER;
 }
 
-// Adds the tile's runners to their clusters' totals, with one atomic for each distinct label and axis.
-__device__ __forceinline__ void tally(const float* x, int label, int* sizes, long long* sums) {
+// Adds the tile's runners to their clusters' totals, with one atomic for each distinct label and axis. A tile that
+// missed a mat is counted in `missed`, and leaves its sums to `impute`.
+__device__ __forceinline__ void tally(const float* x, int label, const bool* seen, int* counts, int group_count,
+                                      int* missed, long long* sums) {
     __shared__ float columns[DIMENSIONS][WARP + 1];
     const int lane = threadIdx.x;
+    bool complete = true;
 #pragma unroll
-    for (int axis = 0; axis < DIMENSIONS; ++axis) columns[axis][lane] = x[axis] * (float)(1ull << FIXED_POINT_BITS);
+    for (int axis = 0; axis < DIMENSIONS; ++axis) {
+        columns[axis][lane] = x[axis] * (float)(1ull << FIXED_POINT_BITS);
+        complete &= seen[axis];
+    }
     __syncwarp();
     for (unsigned waiting = __ballot_sync(ALL_LANES, label >= 0); waiting;) {
-        const int cluster = __shfl_sync(ALL_LANES, label, __ffs(waiting) - 1);
+        const long long cluster = __shfl_sync(ALL_LANES, label, __ffs(waiting) - 1);
         const unsigned members = __ballot_sync(ALL_LANES, label == cluster);
         waiting &= ~members;
-        if (lane == 0) atomicAdd(sizes + cluster, __popc(members));
+        if (lane == 0) atomicAdd(counts + cluster * group_count, __popc(members));
         for (int axis = lane; axis < DIMENSIONS; axis += WARP) {
-            long long sum = 0;
-            for (unsigned left = members; left; left &= left - 1) sum += (long long)columns[axis][__ffs(left) - 1];
-            add_integer(sums + (long long)cluster * DIMENSIONS + axis, sum);
+            if (complete) {
+                long long sum = 0;
+                for (unsigned left = members; left; left &= left - 1) sum += (long long)columns[axis][__ffs(left) - 1];
+                add_integer(sums + cluster * DIMENSIONS + axis, sum);
+            } else if (!seen[axis] || axis == DIMENSIONS - 1) {
+                atomicAdd(missed + cluster * DIMENSIONS + axis, __popc(members));
+            }
         }
     }
 }
 
+// offsets[set of mats, cluster], a thread each: the part of a score, in bits, that the runner's features do not set.
+extern "C" __global__ void find_offsets(const double* __restrict__ shapes, int clusters, const bool* __restrict__ seen,
+                                        const double* __restrict__ log_centres, int sets, float* __restrict__ offsets) {
+    const long long index = (long long)blockIdx.x * blockDim.x + threadIdx.x, first = index / clusters * DIMENSIONS;
+    if (index >= (long long)sets * clusters) return;
+    shapes += index % clusters * DIMENSIONS;
+    double offset = 0, merged = 0, whole = 0;
+#pragma unroll 1
+    for (int axis = 0; axis < DIMENSIONS; ++axis) {
+        offset += shapes[axis] * log_centres[first + axis], merged += shapes[axis];
+        if (seen[first + axis]) offset -= lgamma(merged), whole += merged, merged = 0;
+    }
+    offsets[index] = (offset + lgamma(whole)) * 1.4426950408889634;
+}
+
 // A block is one warp and one tile, on a grid of (tiles, chains), with shared memory for a Kept a cluster and
 // TOGETHER more. The first pass sums the kept clusters against the largest score so far. The second scores again
-// only the run in which the uniform falls. `sizes` and `sums` start at zero.
+// only the run in which the uniform falls. `counts`, `missed` and `sums` start at zero.
 extern "C" __global__ void __launch_bounds__(WARP)
 assign(const float* __restrict__ features, const float* __restrict__ boxes, const int* __restrict__ runners,
-       const int* __restrict__ mats, const int* __restrict__ groups, int runner_count,
-       const float4* __restrict__ rows, const float* __restrict__ offsets, const float* __restrict__ log_weights,
-       const int* __restrict__ edges, const int* __restrict__ free_clusters, unsigned long long seed,
-       unsigned number, unsigned first_chain, int* __restrict__ labels, int* __restrict__ sizes,
+       const int* __restrict__ mats, const int* __restrict__ groups, const bool* __restrict__ seen, int runner_count,
+       int group_count, const float4* __restrict__ rows, const float* __restrict__ offsets,
+       const float* __restrict__ log_weights, const int* __restrict__ edges, unsigned long long seed, unsigned number,
+       unsigned first_chain, int* __restrict__ labels, int* __restrict__ counts, int* __restrict__ missed,
        long long* __restrict__ sums, double* __restrict__ log_totals) {
     __shared__ float2 checkpoints[RUNS][WARP];  // peak and mass
     Kept* kept = (Kept*)shared_floats();
@@ -162,13 +187,54 @@ assign(const float* __restrict__ features, const float* __restrict__ boxes, cons
         passed += term;
     }
 
-    const int runner = runners[tile * WARP + lane];
-    int label = -1;
-    if (runner >= 0) {
-        int* own = labels + (long long)chain * runner_count + runner;
-        *own = label = max(drawn, *own) < free_clusters[chain] ? drawn : *own;
-    }
+    const int runner = runners[tile * WARP + lane], label = runner >= 0 ? edge + drawn : -1;
+    if (runner >= 0) labels[(long long)chain * runner_count + runner] = label;
     const double log_total = warp_sum(runner >= 0 ? (double)(peak + log2f(mass)) : 0.0);
     if (lane == 0) log_totals[(long long)chain * gridDim.x + tile] = log_total;
-    tally(x, label, sizes + of_mats, sums + (long long)edge * DIMENSIONS);
+    tally(x, label, seen + (long long)mats[tile] * DIMENSIONS, counts + groups[tile], group_count, missed, sums);
+}
+
+// log Gamma(shape, 1), by Marsaglia and Tsang's (2000) method for shape + 1 and G(a) = G(a + 1) · U^(1/a).
+// Each attempt takes a stream of its own, from `stream` on in steps of DIMENSIONS.
+__device__ __forceinline__ double log_gamma_variate(double shape, unsigned long long seed, unsigned runner,
+                                                    unsigned number, unsigned chain, unsigned stream) {
+    const double d = shape + 2.0 / 3, c = rsqrt(9 * d);
+    for (;; stream += DIMENSIONS) {
+        const uint4 words = philox(seed, runner, number, chain, stream);
+        const double normal = sqrtf(-2 * logf(to_uniform(words.x))) * cospif(2 * to_uniform(words.y));
+        const double root = 1 + c * normal;
+        if (root <= 0) continue;
+        const double cube = root * root * root, log_cube = log(cube);
+        if (logf(to_uniform(words.z)) < normal * normal / 2 + d * (1 - cube + log_cube))
+            return log(d) + log_cube + logf(to_uniform(words.w)) / shape;
+    }
+}
+
+// Shares out each merged interval among its segments, as a Dirichlet with the shapes of the runner's cluster.
+// A thread a runner who missed a mat, and blockIdx.y is the chain. `sums` starts at zero.
+extern "C" __global__ void
+impute(const float* __restrict__ log_merged, int runner_count, const int* __restrict__ incomplete,
+       const int* __restrict__ mats, int rows, const bool* __restrict__ seen, const int* __restrict__ labels,
+       const double* __restrict__ shapes, double lowest, unsigned long long seed, unsigned number, unsigned first_chain,
+       unsigned first_stream, float* __restrict__ imputed, long long* __restrict__ sums) {
+    const int row = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= rows) return;
+    const long long chain = blockIdx.y, runner = incomplete[row], label = labels[chain * runner_count + runner];
+    float* logs = imputed + (chain * rows + row) * DIMENSIONS;
+    seen += (long long)mats[row] * DIMENSIONS;
+    double total = 0;
+    int first = 0;
+#pragma unroll 1
+    for (int axis = 0; axis < DIMENSIONS; ++axis) {
+        const double shape = shapes[label * DIMENSIONS + axis];
+        logs[axis] = seen[axis] && first == axis
+            ? 0 : max(log_gamma_variate(shape, seed, runner, number, first_chain + chain, first_stream + axis), lowest);
+        total += exp((double)logs[axis]);
+        if (!seen[axis]) continue;
+        for (const double shift = log_merged[runner * DIMENSIONS + axis] - log(total); first <= axis; ++first) {
+            logs[first] += shift;
+            add_integer(sums + label * DIMENSIONS + first, (long long)(logs[first] * (float)(1ull << FIXED_POINT_BITS)));
+        }
+        total = 0;
+    }
 }

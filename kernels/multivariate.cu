@@ -9,18 +9,9 @@
 #include "reduce.cuh"
 
 constexpr int ROW = DIMENSIONS + DIMENSIONS * (DIMENSIONS + 1) / 2, ROW_QUADS = (ROW + 3) / 4;
-constexpr int STATISTICS = 1 + ROW;
 constexpr int UNROLLED = DIMENSIONS <= 32 ? DIMENSIONS : 1;  // beyond that, a point lives in local memory
 constexpr int RUNS = 16;                                     // stretches of clusters, with a checkpoint after each
-constexpr int OWNED = STATISTICS <= WARP ? 1 : 3;            // statistics that a lane sums
-constexpr int SUMMING_WARPS = 8;
 constexpr float FLOOR = -1e30f;
-
-__device__ __forceinline__ const float* point_values(const float* values, const int* latent, const float* imputed,
-                                                     int point) {
-    const int row = latent[point];
-    return row < 0 ? values + (long long)point * DIMENSIONS : imputed + (long long)row * DIMENSIONS;
-}
 
 // Reads a row in order. Once loops are unrolled, four entries cost one load and nothing else.
 struct Entries {
@@ -65,25 +56,23 @@ __device__ __forceinline__ void score(const float (*x)[DIMENSIONS], const float4
 
 // A block is one warp, whose lanes each serve PER_LANE points from every load of a cluster; blockIdx.y is the
 // chain. The first pass sums the clusters against the largest score so far. The second scores again only the
-// run in which the uniform falls.
+// run in which the uniform falls. `counts` starts at zero.
 extern "C" __global__ void __launch_bounds__(WARP, DIMENSIONS <= 12 ? 16 : 8)
-assign(const float* __restrict__ values, const int* __restrict__ latent, const int* __restrict__ groups, int count,
-       const float* __restrict__ imputed, int imputed_count, const float4* __restrict__ rows,
-       const float* __restrict__ offsets, const int* __restrict__ edges, const int* __restrict__ free_clusters,
-       unsigned long long seed, unsigned number, unsigned first_chain, const int* __restrict__ old_labels,
-       int* __restrict__ labels, double* __restrict__ log_likelihoods) {
+assign(const float* __restrict__ values, const int* __restrict__ groups, int count, int group_count,
+       const float4* __restrict__ rows, const float* __restrict__ offsets, const int* __restrict__ edges,
+       unsigned long long seed, unsigned number, unsigned first_chain, int* __restrict__ labels,
+       int* __restrict__ counts, double* __restrict__ log_likelihoods) {
     __shared__ float2 checkpoints[RUNS][PER_LANE][WARP];  // peak and mass
     const int chain = blockIdx.y, lane = threadIdx.x, first_point = blockIdx.x * (PER_LANE * WARP) + lane;
     const int clusters = edges[chain + 1] - edges[chain], run = (clusters + RUNS - 1) / RUNS;
     rows += (long long)edges[chain] * ROW_QUADS;
-    imputed += (long long)chain * imputed_count * DIMENSIONS;
 
     float x[PER_LANE][DIMENSIONS], peak[PER_LANE], mass[PER_LANE];
     const float* own_offsets[PER_LANE];
 #pragma unroll
     for (int i = 0; i < PER_LANE; ++i) {
         const int point = min(first_point + i * WARP, count - 1);
-        const float* source = point_values(values, latent, imputed, point);
+        const float* source = values + (long long)point * DIMENSIONS;
 #pragma unroll UNROLLED
         for (int axis = 0; axis < DIMENSIONS; ++axis) x[i][axis] = source[axis];
         own_offsets[i] = offsets + (long long)groups[point] * edges[gridDim.y] + edges[chain];
@@ -136,59 +125,13 @@ assign(const float* __restrict__ values, const int* __restrict__ latent, const i
             if (passed + term > passed) drawn = k;
             passed += term;
         }
-        const long long at = (long long)chain * count + point;
-        labels[at] = max(drawn, old_labels[at]) < free_clusters[chain] ? drawn : old_labels[at];
+        labels[(long long)chain * count + point] = edges[chain] + drawn;
         log_densities += peak[i] + log2f(mass[i]);
     }
+    // Counted apart, as the loop above has no register to spare.
+#pragma unroll 1
+    for (int point = first_point; point < min(first_point + PER_LANE * WARP, count); point += WARP)
+        atomicAdd(counts + (long long)labels[(long long)chain * count + point] * group_count + groups[point], 1);
     log_densities = warp_sum(log_densities);
     if (lane == 0) log_likelihoods[(long long)chain * gridDim.x + blockIdx.x] = log_densities * 0.6931471805599453;
-}
-
-// statistics[part of the points, cluster of any chain, :], on a grid of (clusters, parts, runs of statistics).
-// A block's warps scan the part's labels, and each lane sums its own few statistics of the points that match.
-// Every sum has a fixed order.
-extern "C" __global__ void __launch_bounds__(SUMMING_WARPS * WARP)
-sum_statistics(const float* __restrict__ values, const int* __restrict__ latent, int count,
-               const float* __restrict__ imputed, int imputed_count, const int* __restrict__ edges,
-               const int* __restrict__ cluster_chains, const int* __restrict__ labels,
-               double* __restrict__ statistics) {
-    __shared__ double of_warp[SUMMING_WARPS][OWNED * WARP];
-    const int chain = cluster_chains[blockIdx.x], cluster = blockIdx.x - edges[chain];
-    const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, first_column = blockIdx.z * (OWNED * WARP);
-    labels += (long long)chain * count;
-    imputed += (long long)chain * imputed_count * DIMENSIONS;
-
-    // Each statistic is a product of two coordinates, where axis -1 stands for the number 1.
-    int left[OWNED], right[OWNED];
-    double sums[OWNED];
-#pragma unroll
-    for (int own = 0; own < OWNED; ++own) {
-        const int column = min(first_column + own * WARP + lane, STATISTICS - 1);
-        int axis = 0, other = column - 1 - DIMENSIONS;
-        while (other > axis) other -= ++axis;
-        left[own] = other < 0 ? column - 1 : axis;
-        right[own] = max(other, -1);
-        sums[own] = 0.0;
-    }
-
-    // The parts take turns, so that they share the work of a cluster whose points lie together.
-    for (int first = blockIdx.y * blockDim.x + warp * WARP; first < count; first += gridDim.y * blockDim.x) {
-        unsigned matches = __ballot_sync(ALL_LANES, first + lane < count && labels[first + lane] == cluster);
-        for (; matches; matches &= matches - 1) {
-            const float* x = point_values(values, latent, imputed, first + __ffs(matches) - 1);
-#pragma unroll
-            for (int own = 0; own < OWNED; ++own)
-                sums[own] += (left[own] < 0 ? 1.0 : x[left[own]]) * (right[own] < 0 ? 1.0 : x[right[own]]);
-        }
-    }
-
-#pragma unroll
-    for (int own = 0; own < OWNED; ++own) of_warp[warp][own * WARP + lane] = sums[own];
-    __syncthreads();
-    const int column = first_column + threadIdx.x;
-    if (threadIdx.x >= OWNED * WARP || column >= STATISTICS) return;
-    double total = 0;
-#pragma unroll
-    for (int other = 0; other < SUMMING_WARPS; ++other) total += of_warp[other][threadIdx.x];
-    statistics[((long long)blockIdx.y * gridDim.x + blockIdx.x) * STATISTICS + column] = total;
 }

@@ -6,23 +6,22 @@ Runners are laid out in tiles of similar ones. A box around a tile bounds every 
 best one's, so that clusters too unlikely to change a float32 sum are skipped for the whole tile.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpusampler.core.protocols import Iteration
+from gpusampler.backends.labelled import Key, Labelled, Points
 
+BITS = 1 / np.log(2)
 TILE = 32
 _DEALT = 16
 NEGLIGIBLE_BITS = 24
 FIXED_POINT_BITS = 32  # features are summed as integers, so that the order does not matter
 FIXED_POINT = 2.0**FIXED_POINT_BITS
+LOWEST_LOG_PART = -200.0  # of a Dirichlet draw, whose parts must stay above zero
 
 
-@dataclass(frozen=True)
-class Tiles:
+class Tiles(NamedTuple):
     """A tile's runners share their group and their set of mats. Empty places repeat its first runner."""
 
     features: np.ndarray  # (tiles, dimensions, TILE) float32
@@ -32,33 +31,47 @@ class Tiles:
     groups: np.ndarray  # (tiles,) int32
 
 
-class Terms(NamedTuple):
-    """One mixture, in bits and in float32."""
+class Runners(NamedTuple):
+    """A missed mat merges the segments around it into one interval."""
 
-    coefficients: np.ndarray  # (clusters, dimensions)
-    offsets: np.ndarray  # (sets of mats, clusters)
-    log_weights: np.ndarray  # (groups, clusters)
+    tiles: Tiles
+    points: Points  # the values are the logs of the fractions of time in each segment's interval
+    mats: np.ndarray  # (runners,) int32: each one's set of mats
+    incomplete: np.ndarray  # int32: the runners who missed a mat, in the order of their latent rows
+    seen: np.ndarray  # (sets of mats, segments): whether the mat at the segment's end was crossed
+    log_centres: np.ndarray  # (sets of mats, segments): what was taken off the values to make the features
+
+
+class Terms(NamedTuple):
+    """The mixtures of a batch. The back end finds the offsets from the shapes."""
+
+    shapes: np.ndarray  # (clusters, dimensions)
+    coefficients: np.ndarray  # (clusters, dimensions) float32, in bits
+    log_weights: np.ndarray  # (groups, clusters) float32, in bits
+    edges: np.ndarray  # (chains + 1,) int32
 
 
 class Assignment(NamedTuple):
-    labels: np.ndarray  # (runners,) int32
-    sizes: np.ndarray  # (sets of mats, clusters) int32
-    sums: np.ndarray  # (clusters, dimensions) int64, of features × FIXED_POINT
-    log_total: float  # Σ log2 Σ 2^score
+    counts: np.ndarray  # (clusters, groups) int32
+    missed: np.ndarray  # (clusters, dimensions) int32: runners who missed each mat, and last who missed any
+    sums: np.ndarray  # (clusters, dimensions) int64: features × FIXED_POINT, of runners who missed none
+    log_totals: np.ndarray  # (chains,): Σ log2 Σ 2^score
 
 
 class DirichletKernels(Protocol):
-    def sweep(
-        self,
-        terms: Sequence[Terms],
-        labels: Sequence[np.ndarray],
-        free: Sequence[int],
-        iteration: Iteration,
-        number: int,
-    ) -> list[Assignment]:
-        """Reassign each chain's runners, who move only between clusters below `free`.
+    @property
+    def labelled(self) -> Labelled: ...
 
-        A runner's uniform is that of (iteration.seed, its place in the tiles, number, chain, stream 0).
+    def sweep(self, terms: Terms, key: Key) -> Assignment:
+        """Draw every label of every chain.
+
+        A runner's uniform is that of (seed, its place in the tiles, number, chain, stream 0).
+        """
+
+    def impute(self, shapes: np.ndarray, key: Key) -> np.ndarray:
+        """Share out each merged interval as a Dirichlet with the shapes of the runner's cluster.
+
+        Gives each cluster's sums of those runners' log fractions × FIXED_POINT.
         """
 
 

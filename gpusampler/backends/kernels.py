@@ -11,8 +11,9 @@ from gpusampler.backends.cuda.device import CudaBackend
 from gpusampler.backends.cuda.dirichlet import CudaDirichlet
 from gpusampler.backends.cuda.multivariate import CudaMultivariate
 from gpusampler.backends.cuda.shifted import CudaShifted
-from gpusampler.backends.dirichlet import DirichletKernels, Tiles
-from gpusampler.backends.multivariate import MultivariateKernels, Points
+from gpusampler.backends.dirichlet import DirichletKernels, Runners
+from gpusampler.backends.labelled import Points
+from gpusampler.backends.multivariate import MultivariateKernels
 from gpusampler.backends.shifted import Field, ShiftedKernels
 from gpusampler.core.protocols import Backend
 
@@ -21,7 +22,7 @@ class Kernels(NamedTuple):
     """Each binds one likelihood's kernels to its data."""
 
     shifted: Callable[[Field], ShiftedKernels]
-    dirichlet: Callable[[Tiles], DirichletKernels]
+    dirichlet: Callable[[Runners], DirichletKernels]
     multivariate: Callable[[Points], MultivariateKernels]
 
 

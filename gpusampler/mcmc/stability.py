@@ -13,10 +13,12 @@ import numpy as np
 from gpusampler.core.protocols import Draws, Variable
 from gpusampler.mcmc.convergence import MAX_DISAGREEMENT, next_in_series
 from gpusampler.mcmc.quantities import Stored
+from gpusampler.mcmc.weights import log_total
 
 FEWEST_CHAINS = 4  # from different starts
 FEWEST_DRAWS = 40  # a chain, which gives each half a snapshot of every model
 _CHECK_GROWTH = 1.25  # every further check is another chance to pass by luck
+NEW_POINTS, DENSITY_DRAWS = 2000, 100  # on which, and from how many snapshots a chain, densities are compared
 
 FORECAST_TOLERANCE = 0.02  # of the interval's width
 SHARE_TOLERANCE, SHARE_SDS = 0.005, 0.25  # whichever is more
@@ -109,6 +111,18 @@ def recorded_density_error(draws: Draws, name: str = "log_density") -> float:
     values = draws.read(name, most=1 << 20)
     halves = np.array_split(values, 2, axis=1)
     return density_error(values.mean(axis=1), np.array([half.mean() for half in halves]))
+
+
+def predictive_density_error(log_densities: np.ndarray) -> float:
+    """From each snapshot's log density at some points, shaped (chain, snapshot, point).
+
+    On few points, one draw's log density swings far more than that of the average over draws, which is the
+    predictive density and what `score` reports.
+    """
+    _, count, points = log_densities.shape
+    halves = log_densities[:, : count // 2], log_densities[:, -(count // 2) :]
+    by_half = [log_total(half.reshape(-1, points).T).mean() for half in halves]
+    return density_error(log_total(log_densities.swapaxes(1, 2)).mean(axis=(1, 2)), np.array(by_half))
 
 
 def _worst(draws: np.ndarray, tolerances: np.ndarray) -> float:

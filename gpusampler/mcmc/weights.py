@@ -106,8 +106,12 @@ class HierarchicalDirichletProcess:
         log_top, log_rest, source = _draw_top(tables, gamma, NEGLIGIBLE / seats, rng)
         shapes = alpha[:, None, None] * np.exp(log_top)[:, None]
         shapes = shapes + carry(counts.swapaxes(1, 2), source).swapaxes(1, 2)
-        log_gammas = np.where(log_top[:, None] > -np.inf, log_gamma_variates(shapes, rng), -np.inf)
-        return Weights(normalised(log_gammas), log_top, log_rest, alpha, gamma), source
+        log_weights = self.group_weights(shapes, log_top > -np.inf, rng)
+        return Weights(log_weights, log_top, log_rest, alpha, gamma), source
+
+    def group_weights(self, shapes: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Logs of Dirichlet draws over the slots that are `held`."""
+        return normalised(np.where(held[:, None], log_gamma_variates(shapes, rng), -np.inf))
 
 
 def even_weights(chains: int, groups: int, atoms: int, concentration: float = 1.0) -> Weights:

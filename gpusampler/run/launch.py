@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from gpusampler.core.errors import InputError
 from gpusampler.core.family import Prepared
-from gpusampler.core.protocols import Arrays, Model
+from gpusampler.core.protocols import Arrays, Model, Role
 from gpusampler.core.settings import Settings
 from gpusampler.core.spelling import option
 from gpusampler.families.registry import family_of
@@ -112,7 +112,7 @@ def carry_on(disk: Disk, target: int | None, executor: Executor, controls: Contr
         controls.observer.update(header, progress, None)
         return progress
     model = build_model(inputs, header.settings)
-    if _outline(model) != _outline(header):
+    if not _can_extend(header, model):
         raise InputError(f"cannot resume {disk}: another version of gpusampler made it, with other variables")
     with closing(Writer(disk, header, inputs, progress)) as writer, _catching_signals(controls) as controls:
         writer.reopen(commits)
@@ -122,6 +122,13 @@ def carry_on(disk: Disk, target: int | None, executor: Executor, controls: Contr
         work = Work(model, inputs, header.settings, header.warmup)
         _run(writer, progress, work, states, executor, controls)
     return writer.progress
+
+
+def _can_extend(header: Header, model: Model) -> bool:
+    """The trace may have statistics of a move that the sampler no longer makes. Their new draws are NaN."""
+    stored, recorded = _outline(header), _outline(model)
+    retired = (header.variables[name].role is Role.STATISTIC for name in stored.keys() - recorded.keys())
+    return all(retired) and all(stored.get(name) == outline for name, outline in recorded.items())
 
 
 def _outline(model: Model | Header) -> dict[str, object]:

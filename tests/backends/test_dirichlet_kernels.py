@@ -1,16 +1,13 @@
 """The Dirichlet sweep against scipy.stats in float64, on every back end."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
 from gpusampler.backends.cpu.threads import kernel_threads
+from gpusampler.backends.labelled import Key, Mixtures
 from gpusampler.backends.select import CpuBackend
-from gpusampler.backends.sweeps import SweepInput
-from gpusampler.core.protocols import Iteration
 from gpusampler.families.pacing.fractions import Fractions
 from gpusampler.families.pacing.likelihood import DirichletLikelihood
 
@@ -31,13 +28,21 @@ class Case:
         self.times[:, :-1][rng.random((runners, segments - 1)) < missed] = np.nan
 
     def likelihood(self, backend):
-        data = Fractions(self.times, self.groups, self.tau * self.centre)
+        data = Fractions(self.times, self.groups, GROUPS, self.tau * self.centre)
         return DirichletLikelihood(data, self.tau, np.ones(len(self.centre)), backend)
 
-    def chain(self, likelihood, clusters=None):
-        parameters = likelihood.parameters(self.patterns[:clusters])
-        labels = (self.labels % len(parameters)).astype(np.int32)
-        return SweepInput({}, parameters, self.log_weights[:, :clusters], labels, len(parameters))
+    def sweep(self, likelihood, widths, first=0, number=1):
+        """Of chains with the first so many clusters. Also gives their own labels, and the runners' values."""
+        rows, edges = (
+            np.concatenate([np.arange(width) for width in widths]),
+            np.cumsum([0, *widths], dtype=np.int32),
+        )
+        mixtures = Mixtures(likelihood.parameters(self.patterns[rows]), self.log_weights.T[rows], edges)
+        swept = likelihood.sweep(mixtures, Key(7, number, first), np.random.default_rng(0))
+        labels, values = likelihood.labelled.look_up(
+            *np.indices((len(widths), len(self.times))).reshape(2, -1)
+        )
+        return swept, labels.reshape(len(widths), -1) - edges[:-1, None], values
 
     def log_joint(self, clusters=None):
         """(runners, clusters), with the intervals around missed mats merged."""
@@ -49,10 +54,6 @@ class Case:
             for cluster, shapes in enumerate(np.diff(totals[:, mats], prepend=0)):
                 log_joint[rows, cluster] += stats.dirichlet.logpdf(parts.T, shapes)
         return log_joint
-
-
-def sweep(likelihood, chains, first=0, number=1):
-    return likelihood.sweep(chains, Iteration(7, range(first, first + len(chains)), 1, 0), number)
 
 
 @pytest.mark.parametrize(
@@ -73,14 +74,35 @@ def test_likelihood_and_statistics_match_scipy(backend, case):
     case = Case(**case)
     likelihood, runners = case.likelihood(backend), np.arange(len(case.times))
     widths = [len(case.patterns), len(case.patterns) // 2 + 1]
-    outputs = sweep(likelihood, [case.chain(likelihood, width) for width in widths])
-    for output, width in zip(outputs, widths, strict=True):
+    swept, labels, values = case.sweep(likelihood, widths)
+    for chain, width in enumerate(widths):
         log_joint = case.log_joint(width)
         exact = logsumexp(log_joint, axis=1)
-        assert output.log_likelihood == pytest.approx(exact.sum(), abs=1e-4 * len(runners))
-        assert (log_joint[runners, output.labels] > exact - 15).all()
-        direct = likelihood.statistics(output.shared, runners, output.labels, width)
-        np.testing.assert_allclose(output.statistics, direct, rtol=1e-6, atol=1e-6)
+        assert swept.log_likelihood[chain] == pytest.approx(exact.sum(), abs=1e-4 * len(runners))
+        assert (log_joint[runners, labels[chain]] > exact - 15).all()
+    members = np.eye(sum(widths))[np.append(labels[0], labels[1] + widths[0])].T
+    np.testing.assert_allclose(
+        swept.statistics, members @ likelihood.points.features(values), rtol=1e-6, atol=1e-6
+    )
+    np.testing.assert_array_equal(swept.counts, members @ np.eye(GROUPS)[np.tile(case.groups, 2)])
+    seen, elapsed = ~np.isnan(case.times), np.exp(values[: len(runners)].astype(float)).cumsum(axis=1)
+    np.testing.assert_allclose(elapsed[seen], (case.times / case.times[:, -1:])[seen], rtol=1e-5)
+
+
+@pytest.mark.parametrize("tau", [3.0, TAU])
+def test_merged_intervals_are_shared_out_as_dirichlets(backend, tau):
+    case = Case(segments=6, clusters=1, runners=1500, tau=tau, missed=0)
+    case.times = np.tile(case.patterns.cumsum(), (1500, 1))
+    case.times[1:, [0, 2, 3]] = (
+        np.nan
+    )  # one runner sees every mat, or the cluster's own shares would be redrawn
+    parts, shapes = (
+        np.exp(case.sweep(case.likelihood(backend), [1])[2][1:].astype(float)),
+        tau * case.patterns[0],
+    )
+    for segment, interval in [(0, slice(0, 2)), (2, slice(2, 5)), (3, slice(2, 5))]:
+        exact = stats.beta(shapes[segment], shapes[interval].sum() - shapes[segment])
+        assert stats.kstest(parts[:, segment] / parts[:, interval].sum(axis=1), exact.cdf).pvalue > 1e-4
 
 
 def test_labels_follow_their_exact_conditional(backend):
@@ -88,7 +110,7 @@ def test_labels_follow_their_exact_conditional(backend):
     case.times[:], case.groups[:] = case.times[0], 0
     case.times[::2, 3] = np.nan
     likelihood = case.likelihood(backend)
-    labels = np.array([each.labels for each in sweep(likelihood, 2 * [case.chain(likelihood)])])
+    labels = case.sweep(likelihood, [90, 90])[1]
     for kind, log_joint in enumerate(case.log_joint()[:2]):
         counts = np.bincount(labels[:, kind::2].ravel(), minlength=90)
         expected = counts.sum() * np.exp(log_joint - logsumexp(log_joint))
@@ -98,45 +120,33 @@ def test_labels_follow_their_exact_conditional(backend):
         assert stats.chisquare(observed, expected).pvalue > 1e-4
 
 
-def test_only_free_clusters_trade_runners(backend):
-    case = Case(spread=0.02)
-    likelihood = case.likelihood(backend)
-    chain = case.chain(likelihood)
-    (drawn,), (held,) = (sweep(likelihood, [replace(chain, free=free)]) for free in (40, 25))
-    moves = (drawn.labels < 25) & (case.labels < 25)
-    np.testing.assert_array_equal(held.labels, np.where(moves, drawn.labels, case.labels))
-    np.testing.assert_array_equal(chain.labels, case.labels)
-    assert 0 < moves.mean() < 1
-
-
 def test_a_weight_below_what_float32_holds_gets_no_runner(backend):
     case = Case()
     case.log_weights[:, ::2] = -1e200
     likelihood = case.likelihood(backend)
-    (output,) = sweep(likelihood, [case.chain(likelihood)])
-    assert (output.labels % 2).all()
-    assert output.log_likelihood == pytest.approx(logsumexp(case.log_joint(), axis=1).sum(), abs=0.03)
+    swept, labels, _ = case.sweep(likelihood, [40])
+    assert (labels % 2).all()
+    assert swept.log_likelihood == pytest.approx(logsumexp(case.log_joint(), axis=1).sum(), abs=0.03)
 
 
 def test_draws_depend_on_chain_and_number_but_not_on_batch_or_threads(backend):
     case = Case(spread=0.02)
     likelihood = case.likelihood(backend)
-    chain = case.chain(likelihood)
-    first, second = sweep(likelihood, [chain, chain])
+    both, (first, second), _ = case.sweep(likelihood, [40, 40])
     with kernel_threads(3):
-        (alone,) = sweep(likelihood, [chain], first=1)
-    np.testing.assert_array_equal(alone.labels, second.labels)
-    assert alone.log_likelihood == second.log_likelihood
-    assert (first.labels != second.labels).mean() > 0.3
-    assert (first.labels != sweep(likelihood, [chain], number=2)[0].labels).mean() > 0.3
+        alone, (labels,), _ = case.sweep(likelihood, [40], first=1)
+    np.testing.assert_array_equal(labels, second)
+    assert alone.log_likelihood[0] == both.log_likelihood[1]
+    assert (first != second).mean() > 0.3
+    assert (first != case.sweep(likelihood, [40], number=2)[1]).mean() > 0.3
 
 
 def agrees_with_the_cpu(backend, case):
-    likelihoods = [case.likelihood(each) for each in (backend, CpuBackend())]
-    outputs = (sweep(each, [case.chain(each), case.chain(each, 5)], first=2) for each in likelihoods)
-    for own, twin in zip(*outputs, strict=True):
-        assert (own.labels != twin.labels).mean() < 0.005  # a uniform can fall within rounding of an edge
-        assert own.log_likelihood == pytest.approx(twin.log_likelihood, rel=1e-6)
+    own, twin = (
+        case.sweep(case.likelihood(each), [len(case.patterns), 5], 2) for each in (backend, CpuBackend())
+    )
+    assert (own[1] != twin[1]).mean() < 0.005  # a uniform can fall within rounding of an edge
+    assert own[0].log_likelihood == pytest.approx(twin[0].log_likelihood, rel=1e-6)
 
 
 def test_the_twins_draw_the_same_labels(cuda_backend):

@@ -111,6 +111,7 @@ inline double max(double a, double b) { return a > b || b != b ? a : b; }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __frcp_rn(float x) { return 1 / x; }
+inline float cospif(float x) { return cos(3.141592653589793 * x); }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline int to_int(float x) { return x != x ? 0 : x >= 0x1p31f ? INT32_MAX : x <= -0x1p31f ? INT32_MIN : (int)x; }

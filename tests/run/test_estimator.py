@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,16 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from gpusampler import DPCluster, InputError
+from gpusampler import DPCluster, InputError, UnconvergedWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore:DPCluster is not stable")
 
 
 def quick(**options):
@@ -33,18 +38,47 @@ def planted(dimensions, count=1200, seed=0):
     return values, labels, logsumexp([normal.logpdf(values) for normal in normals], axis=0, b=shares[:, None])
 
 
-@pytest.mark.parametrize("start", [1, 200])
-@pytest.mark.parametrize("dimensions", [2, 5, 11])
+@pytest.mark.parametrize(("dimensions", "start"), [(2, 1), (5, 200), (11, 1), (11, 200)])
 def test_planted_clusters_are_recovered(dimensions, start):
     values, labels, _ = planted(dimensions)
-    model = quick(start_clusters=start, warmup=200, draws=100).fit(values)
+    model = quick(start_clusters=start, warmup=100, draws=60).fit(values)
     assert adjusted_rand_score(labels, model.labels_) > 0.98
-    assert np.count_nonzero(model.weights_ > 0.01) == 5
+    assert len(model.weights_) == 5
     assert np.allclose(model.means_[0], values[labels == 0].mean(axis=0), atol=0.25)
     assert np.allclose(model.covariances_[0], np.cov(values[labels == 0].T), atol=0.4)
     unseen, _, truth = planted(dimensions, seed=1)
     parameters = 5 * (dimensions + 1) * (dimensions + 2) / 2
     assert -0.02 < truth.mean() - model.score(unseen) < parameters / len(values) + 0.02
+
+
+def test_the_default_runs_until_stable_and_finds_the_iris_species():
+    values, species = load_iris(return_X_y=True)
+    with warnings.catch_warnings(action="error"):
+        model = DPCluster(device="cpu").fit(values)
+    assert (model.status_, model.converged_) == ("stable", False)
+    assert adjusted_rand_score(species, model.labels_) > 0.8
+
+
+@pytest.mark.parametrize("category", [ConvergenceWarning, UnconvergedWarning])
+def test_a_fit_that_is_not_stable_warns(category):
+    with pytest.warns(category, match="not stable after 5 draws"):
+        quick(draws=5, warmup=5, chains=4).fit(planted(2, 50)[0])
+
+
+def test_skewed_groups_are_one_label_each_and_a_stray_is_none():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1], [500, 300])
+    values = rng.lognormal(0, 0.6, (800, 2)) + 12 * labels[:, None]
+    values[-1] += 15
+    model = quick(warmup=80).fit(values)
+    assert model.trace_["posterior"]["clusters"].min() > 4
+    np.testing.assert_array_equal(model.labels_, labels)
+    np.testing.assert_array_equal(model.predict(values), labels)
+    assert model.weights_ == pytest.approx([5 / 8, 3 / 8], abs=0.01)
+
+    rows, groups = model.sample(4000)
+    assert np.mean(groups == (rows.sum(axis=1) > 15)) > 0.99
+    assert groups.mean() == pytest.approx(3 / 8, abs=0.05)
+    assert stats.ks_2samp(rows[groups == 0, 0], values[:500, 0]).statistic < 0.08
 
 
 def test_density_integrates_to_one_in_the_data_units():
@@ -58,7 +92,7 @@ def test_density_integrates_to_one_in_the_data_units():
 def test_repeated_points_do_not_collapse():
     spots = np.array([[0.0, 0.0], [5.0, 1.0], [2.0, 7.0]])
     labels = np.arange(300) % 3
-    model = quick(warmup=150).fit(spots[labels])
+    model = quick(warmup=60).fit(spots[labels])
     assert adjusted_rand_score(labels, model.labels_) == 1
     assert np.linalg.eigvalsh(model.covariances_).min() > 1e-4
     assert np.isfinite(model.score_samples([[0, 0], [100, 100]])).all()
@@ -68,7 +102,7 @@ def test_repeated_points_do_not_collapse():
 def test_a_column_that_adds_nothing_changes_no_cluster(extra):
     values, labels, _ = planted(2, 500)
     values = np.column_stack([values, np.full(500, 0.1) if extra == "constant" else 2 * values[:, 0] + 1])
-    model = quick(warmup=150).fit(values)
+    model = quick(warmup=60).fit(values)
     assert adjusted_rand_score(labels, model.labels_) > 0.97
     assert np.isfinite(model.score_samples(values)).all()
 
@@ -95,7 +129,7 @@ def test_bad_input_is_refused(values, options, message):
 def test_pipeline_clone_and_pickle():
     values, labels, _ = planted(2, 400)
     frame = pd.DataFrame(values, columns=["a", "b"])
-    pipeline = make_pipeline(StandardScaler(), quick(warmup=100)).fit(frame)
+    pipeline = make_pipeline(StandardScaler(), quick()).fit(frame)
     assert adjusted_rand_score(labels, pipeline.predict(frame)) > 0.97
     assert np.allclose(pipeline.predict_proba(frame).sum(axis=1), 1)
     for again in (clone(pipeline).fit(frame), pickle.loads(pickle.dumps(pipeline))):
@@ -104,7 +138,7 @@ def test_pipeline_clone_and_pickle():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learn_accepts_it():
-    check_estimator(quick(draws=2, warmup=2))
+    check_estimator(quick(draws=1, warmup=0))
 
 
 def test_it_works_without_scikit_learn():

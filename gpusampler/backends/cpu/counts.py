@@ -1,10 +1,11 @@
-"""Counts of labels, and of an HDP's tables."""
+"""An HDP's tables and weights."""
 
 import numpy as np
 
 from gpusampler.backends.cpu.simd import kernel
 
 SMALLEST_SHAPE = 1e-30  # a gamma variate of this shape is zero to any precision, and its log fits float32
+_UNDERFLOW, _UNSEEN_IN_A_SUM = -745.0, -37.0  # logs of the smallest float64, and of its precision
 
 
 @kernel
@@ -27,31 +28,25 @@ def draw_tables(counts: np.ndarray, shapes: np.ndarray, rng: np.random.Generator
 
 
 @kernel
-def count_labels(groups: np.ndarray, labels: np.ndarray, group_count: int, clusters: int) -> np.ndarray:
-    counts = np.zeros((group_count, clusters), np.int64)
-    for point in range(len(labels)):
-        counts[groups[point], labels[point]] += 1
-    return counts
+def log_dirichlet_variates(shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Logs of Dirichlet draws along the last of three axes, with -inf for a shape of zero.
 
-
-@kernel
-def locate_levels(weights: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Where the running share of the weights reaches each of the sorted levels."""
-    whole = 0.0
-    for weight in weights:
-        whole += weight
-    places, place, passed = np.empty(len(levels), np.int64), 0, np.float64(weights[0])
-    for index, level in enumerate(levels):
-        while passed < level * whole and place < len(weights) - 1:
-            place += 1
-            passed += weights[place]
-        places[index] = place
-    return places
-
-
-@kernel
-def relabel(labels: np.ndarray, place: np.ndarray) -> np.ndarray:
-    moved = np.empty_like(labels)
-    for point in range(len(labels)):
-        moved[point] = place[labels[point]]
-    return moved
+    A gamma variate is G(a + 1) · U^(1/a). Where the second factor underflows, the first is not drawn.
+    """
+    logs = np.full(shapes.shape, -np.inf)
+    for chain, group in np.ndindex(shapes.shape[:2]):
+        own, peak, total = logs[chain, group], -np.inf, 0.0
+        for slot, shape in enumerate(shapes[chain, group]):
+            if shape > 1:
+                own[slot] = np.log(rng.standard_gamma(shape))
+            elif shape > 0:
+                own[slot] = -rng.standard_exponential() / max(shape, SMALLEST_SHAPE)
+                if own[slot] > _UNDERFLOW:
+                    own[slot] += np.log(rng.standard_gamma(shape + 1))
+            peak = max(peak, own[slot])
+        for slot in range(len(own)):
+            own[slot] -= peak
+            if own[slot] > _UNSEEN_IN_A_SUM:
+                total += np.exp(own[slot])
+        own -= np.log(total)
+    return logs

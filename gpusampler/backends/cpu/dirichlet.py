@@ -1,10 +1,11 @@
 """The Dirichlet sweep on the CPU; the twin of kernels/dirichlet.cu."""
 
-from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+from scipy.special import gammaln
 
+from gpusampler.backends.cpu.labelled import CpuLabelled
 from gpusampler.backends.cpu.philox import uniforms
 from gpusampler.backends.cpu.simd import (
     LANES,
@@ -23,53 +24,93 @@ from gpusampler.backends.cpu.simd import (
     where_less,
 )
 from gpusampler.backends.cpu.threads import run_split
-from gpusampler.backends.dirichlet import FIXED_POINT, NEGLIGIBLE_BITS, TILE, Assignment, Terms, Tiles
-from gpusampler.core.protocols import Iteration
+from gpusampler.backends.dirichlet import (
+    BITS,
+    FIXED_POINT,
+    LOWEST_LOG_PART,
+    NEGLIGIBLE_BITS,
+    TILE,
+    Assignment,
+    Runners,
+    Terms,
+    Tiles,
+)
+from gpusampler.backends.labelled import IMPUTATION_STREAM, Key
 
 _NEVER = -1e32  # the score of padding
 
-Padded = tuple[np.ndarray, np.ndarray, np.ndarray]  # Terms, with clusters last and in whole vectors
-Layout = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # the fields of Tiles
+Padded = tuple[
+    np.ndarray, np.ndarray, np.ndarray
+]  # coefficients, offsets and log weights, by cluster in whole vectors
+Tallies = tuple[np.ndarray, np.ndarray, np.ndarray]  # the counts, missed and sums of an Assignment
 Scratch = tuple[np.ndarray, np.ndarray, np.ndarray]  # bounds, the clusters kept, and their scores
 
 
 class CpuDirichlet:
-    def __init__(self, tiles: Tiles) -> None:
-        self._layout = tuple(vars(tiles).values())
-        self._places = np.argsort(tiles.runners, axis=None)[np.count_nonzero(tiles.runners < 0) :]
+    def __init__(self, runners: Runners) -> None:
+        self._runners, self.labelled = runners, CpuLabelled(runners.points)
+        places = runners.tiles.runners
+        self._places = np.argsort(places, axis=None)[np.count_nonzero(places < 0) :]
+        # Sets of mats have most intervals in common, so log Γ is taken once for each distinct one.
+        intervals = np.cumsum(np.roll(runners.seen, 1, axis=1), axis=1)
+        sets, ends = np.nonzero(runners.seen)
+        covers, which = np.unique(intervals[sets] == intervals[sets, ends, None], axis=0, return_inverse=True)
+        self._covers, self._intervals = covers.astype(float), np.zeros((len(intervals), len(covers)))
+        self._intervals[sets, which.ravel()] = 1
 
-    def sweep(
-        self,
-        terms: Sequence[Terms],
-        labels: Sequence[np.ndarray],
-        free: Sequence[int],
-        iteration: Iteration,
-        number: int,
-    ) -> list[Assignment]:
-        keys = [(np.uint64(iteration.seed), number, chain) for chain in iteration.chains]
-        return [self._sweep(*chain) for chain in zip(terms, labels, free, keys, strict=True)]
+    def offsets(self, shapes: np.ndarray) -> np.ndarray:
+        """(sets of mats, clusters): the part of a score, in bits, that a runner's features do not set."""
+        offsets = self._runners.log_centres @ shapes.T - self._intervals @ gammaln(self._covers @ shapes.T)
+        return BITS * (offsets + gammaln(shapes.sum(axis=1)))
 
-    def _sweep(self, terms: Terms, labels: np.ndarray, free: int, key: tuple[object, ...]) -> Assignment:
-        # New labels are written by tile, as threads that wrote them by runner would share cache lines.
-        padded, tiles = _padded(terms), len(self._layout[0])
-        by_tile, log_totals = np.empty((tiles, TILE), np.int32), np.empty(tiles)
+    def sweep(self, terms: Terms, key: Key) -> Assignment:
+        runners, shapes, chains = self._runners, terms.shapes, len(terms.edges) - 1
+        scores = terms.coefficients.T, self.offsets(shapes), terms.log_weights
+        # Labels are written by tile, as threads that wrote them by runner would share cache lines.
+        tiles, padded = len(runners.tiles.mats), _padded(scores, terms.edges)
+        by_tile, log_totals = np.empty((chains, tiles, TILE), np.int32), np.empty((chains, tiles))
 
-        def work(first: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-            totals = np.zeros(terms.offsets.shape, np.int32), np.zeros(terms.coefficients.shape, np.int64)
-            _assign(self._layout, padded, first, stop, free, *key, labels, by_tile, *totals, log_totals)
-            return totals
+        def work(first: int, stop: int) -> Tallies:
+            counts = np.zeros(terms.log_weights.shape[::-1], np.int32)
+            tallies = counts, np.zeros(shapes.shape, np.int32), np.zeros(shapes.shape, np.int64)
+            for chain, edge in enumerate(terms.edges[:-1]):
+                words = np.uint64(key.seed), key.number, key.first_chain + chain
+                results = by_tile[chain], log_totals[chain]
+                _assign(
+                    runners.tiles, runners.seen, padded[chain], edge, (first, stop), words, tallies, results
+                )
+            return tallies
 
-        sizes, sums = (reduce(np.add, parts) for parts in zip(*run_split(work, tiles), strict=True))
-        return Assignment(by_tile.take(self._places), sizes, sums, log_totals.sum())
+        counts, missed, sums = (reduce(np.add, parts) for parts in zip(*run_split(work, tiles), strict=True))
+        self.labelled.labels = by_tile.reshape(chains, -1).take(self._places, axis=1)
+        return Assignment(counts, missed, sums, log_totals.sum(axis=1))
+
+    def impute(self, shapes: np.ndarray, key: Key) -> np.ndarray:
+        runners, labels = self._runners, self.labelled.labels
+        self.labelled.imputed = np.empty((len(labels), len(runners.incomplete), shapes.shape[1]), np.float32)
+        data = runners.points.values, runners.incomplete, runners.mats, runners.seen
+        sums = np.zeros(shapes.shape, np.int64)
+        for chain, imputed in enumerate(self.labelled.imputed):
+            counter = [0, key.number, key.first_chain + chain, IMPUTATION_STREAM]
+            rng = np.random.Generator(np.random.Philox(key=key.seed, counter=counter))
+            _impute(data, labels[chain], shapes, imputed, sums, rng)
+        return sums
 
 
-def _padded(terms: Terms) -> Padded:
+def _padded(scores: Padded, edges: np.ndarray) -> list[Padded]:
+    """Each chain's own."""
+
     def pad(values: np.ndarray, filler: float) -> np.ndarray:
         padded = np.full((len(values), (values.shape[1] // LANES + 1) * LANES), filler, np.float32)
         padded[:, : values.shape[1]] = values
         return padded
 
-    return pad(terms.coefficients.T, 0), pad(terms.offsets, 0), pad(terms.log_weights, _NEVER)
+    coefficients, offsets, log_weights = scores
+    chains = map(slice, edges[:-1], edges[1:])
+    return [
+        (pad(coefficients[:, own], 0), pad(offsets[:, own], 0), pad(log_weights[:, own], _NEVER))
+        for own in chains
+    ]
 
 
 @inlined
@@ -78,7 +119,7 @@ def _scratch(width: int) -> Scratch:
 
 
 @inlined
-def _prune(layout: Layout, terms: Padded, tile: int, bounds: np.ndarray, kept: np.ndarray) -> int:
+def _prune(layout: Tiles, terms: Padded, tile: int, bounds: np.ndarray, kept: np.ndarray) -> int:
     """List the clusters that may matter anywhere in the tile's box, and then one of padding."""
     _, boxes, _, mats, groups = layout
     coefficients, offsets, log_weights = terms
@@ -110,7 +151,7 @@ def _prune(layout: Layout, terms: Padded, tile: int, bounds: np.ndarray, kept: n
 
 
 @inlined
-def _score(layout: Layout, terms: Padded, tile: int, scratch: Scratch) -> tuple[int, Vec, Vec]:
+def _score(layout: Tiles, terms: Padded, tile: int, scratch: Scratch) -> tuple[int, Vec, Vec]:
     """Score the tile against the clusters that matter. Gives their number, and each runner's best score."""
     features, _, _, mats, groups = layout
     coefficients, offsets, log_weights = terms
@@ -136,25 +177,21 @@ def _score(layout: Layout, terms: Padded, tile: int, scratch: Scratch) -> tuple[
 
 @kernel
 def _assign(
-    layout: Layout,
+    layout: Tiles,
+    seen: np.ndarray,
     terms: Padded,
-    first_tile: int,
-    stop_tile: int,
-    free: int,
-    seed: int,
-    number: int,
-    chain: int,
-    labels: np.ndarray,
-    by_tile: np.ndarray,
-    sizes: np.ndarray,
-    sums: np.ndarray,
-    log_totals: np.ndarray,
+    edge: int,
+    tiles: tuple[int, int],
+    key: tuple[int, int, int],
+    tallies: Tallies,
+    results: tuple[np.ndarray, np.ndarray],
 ) -> None:
-    features, _, runners, mats, _ = layout
+    features, _, runners, mats, groups = layout
+    (seed, number, chain), (counts, missed, sums), (labels, log_totals) = key, tallies, results
     scratch = _scratch(terms[0].shape[1])
     _, kept, scores = scratch
     chosen, log_total = np.empty(TILE, np.float32), np.empty(TILE, np.float32)
-    for tile in range(first_tile, stop_tile):
+    for tile in range(*tiles):
         count, low_peak, high_peak = _score(layout, terms, tile, scratch)
         for half, peak in enumerate((low_peak, high_peak)):
             lane, running, passed = half * LANES, splat(0), splat(0)
@@ -168,14 +205,43 @@ def _assign(
             store(log_total, lane, peak + log2(running))
 
         log_totals[tile] = 0
-        mat = np.uint32(mats[tile])
+        crossed, group = seen[mats[tile]], np.uint32(groups[tile])
+        complete = crossed.all()
         for place in range(TILE):
-            runner = runners[tile, place]
-            if runner < 0:
+            if runners[tile, place] < 0:
                 break
-            drawn, label = kept[np.uint32(chosen[place])], np.uint32(labels[runner])
-            by_tile[tile, place] = label = drawn if max(drawn, label) < free else label
+            labels[tile, place] = label = np.uint32(edge + kept[np.uint32(chosen[place])])
             log_totals[tile] += log_total[place]
-            sizes[mat, label] += 1
-            for axis in range(features.shape[1]):
-                sums[label, axis] += np.int64(features[tile, axis, place] * np.float32(FIXED_POINT))
+            counts[label, group] += 1
+            if complete:
+                for axis in range(features.shape[1]):
+                    sums[label, axis] += np.int64(features[tile, axis, place] * np.float32(FIXED_POINT))
+            else:
+                for axis in range(len(crossed)):
+                    missed[label, axis] += not crossed[axis] or axis == len(crossed) - 1
+
+
+@kernel
+def _impute(
+    data: tuple,
+    labels: np.ndarray,
+    shapes: np.ndarray,
+    imputed: np.ndarray,
+    sums: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    log_merged, incomplete, mats, seen = data
+    gammas, smallest = np.empty(shapes.shape[1]), np.exp(LOWEST_LOG_PART)
+    for row, runner in enumerate(incomplete):
+        label, first, total = labels[runner], 0, 0.0
+        for axis in range(len(gammas)):
+            ends = seen[mats[runner], axis]
+            gammas[axis] = (
+                1 if ends and first == axis else max(rng.standard_gamma(shapes[label, axis]), smallest)
+            )
+            total += gammas[axis]
+            if ends:
+                for part in range(first, axis + 1):
+                    imputed[row, part] = log_merged[runner, axis] + np.log(gammas[part] / total)
+                    sums[label, part] += np.int64(imputed[row, part] * np.float32(FIXED_POINT))
+                first, total = axis + 1, 0.0

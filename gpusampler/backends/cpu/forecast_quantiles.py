@@ -96,3 +96,25 @@ def _mills_ratio(z: Vec) -> Vec:
     """Abramowitz and Stegun 26.2.17, which gives the normal tail within 1e-7."""
     t = 1 / (1 + 0.2316419 * z)
     return t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
+
+
+@kernel
+def quantiles_by_chain(
+    scores: np.ndarray, means: np.ndarray, deviations: np.ndarray, edges: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
+    """(chains, runners, levels), from log weights and means shaped (runners, components of all chains)."""
+    quantiles = np.empty((len(edges) - 1, len(scores), len(levels)))
+    mixture = np.zeros((3, len(deviations) + LANES), np.float32)
+    for chain, runner in np.ndindex(quantiles.shape[:2]):
+        best, count = edges[chain] + scores[runner, edges[chain] : edges[chain + 1]].argmax(), 0
+        for component in range(edges[chain], edges[chain + 1]):
+            score = scores[runner, component] - scores[runner, best]
+            if score > math.log(NEGLIGIBLE):
+                mixture[0, count], mixture[1, count] = math.exp(score), means[runner, component]
+                mixture[2, count] = 1 / deviations[component]
+                count += 1
+        mixture[0, count : count + LANES] = 0
+        mixture[0, :count] /= mixture[0, :count].sum()
+        for index, level in enumerate(levels):
+            quantiles[chain, runner, index] = _quantile(mixture, count, level, means[runner, best])
+    return quantiles

@@ -1,9 +1,10 @@
 """The CPU twins of kernels/multivariate.cu."""
 
-from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
+from gpusampler.backends.cpu.labelled import CpuLabelled, fill_features
 from gpusampler.backends.cpu.philox import uniforms
 from gpusampler.backends.cpu.simd import (
     LANES,
@@ -18,65 +19,68 @@ from gpusampler.backends.cpu.simd import (
     where_less,
 )
 from gpusampler.backends.cpu.threads import run_split
-from gpusampler.backends.multivariate import FLOOR, LOG2_E, Points, kernel_terms
-from gpusampler.backends.sweeps import SweepInput, SweepOutput
+from gpusampler.backends.labelled import Key, Mixtures, Points, Swept
+from gpusampler.backends.multivariate import FLOOR, LOG2_E, kernel_terms
 
 BLOCK = 4 * LANES  # four vectors share each broadcast entry of U
-PART = 256 * BLOCK  # a thread's unit of work
+PART = 256 * BLOCK  # points that are summed together, so that threads do not change the order of a sum
 
 
 class CpuMultivariate:
     def __init__(self, points: Points) -> None:
-        self.points = points
+        self.labelled = CpuLabelled(points)
 
-    def sweep(
-        self, chains: Sequence[SweepInput], seed: int, number: int, first_chain: int
-    ) -> list[SweepOutput]:
-        outputs = []
-        for index, chain in enumerate(chains, first_chain):
-            labels, statistics, log_densities = self.assign(chain, seed, number, index)
-            outputs.append(SweepOutput(chain.shared, labels, statistics, log_densities.sum(dtype=float)))
-        return outputs
+    def sweep(self, mixtures: Mixtures, key: Key) -> Swept:
+        points, clusters = self.labelled.points, len(mixtures.parameters)
+        self.labelled.labels, log_densities = assign(points, mixtures, key)
+        parts = np.zeros((-(-len(points.values) // PART), clusters, points.feature_count))
 
-    def assign(
-        self, chain: SweepInput, seed: int, number: int, index: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """One chain's new labels, their statistics, and the mixture's log density at each point."""
-        count, dimensions = self.points.values.shape
-        rows, offsets = kernel_terms(chain, dimensions)
-        data = self.points.values, self.points.latent, chain.shared["imputed"]
-        key = np.uint64(seed), number, index
-        labels, log_densities = chain.labels.astype(np.int32), np.empty(count, np.float32)
-        parts = np.zeros((-(-count // PART), len(rows), 1 + rows.shape[1]))
-
-        def work(first: int, stop: int) -> None:
+        def work(first: int, stop: int) -> np.ndarray:
+            counts = np.zeros((clusters, points.group_count), np.int32)
             for part in range(first, stop):
-                start, end = part * PART, min(count, (part + 1) * PART)
-                mixture = self.points.groups, rows, offsets, chain.free
-                _assign(*data, *mixture, *key, start, end, labels, log_densities)
-                add_statistics(*data, np.arange(start, end), labels[start:end], parts[part])
+                _tally(points.values, points.groups, self.labelled.labels, part * PART, counts, parts[part])
+            return counts
 
-        run_split(work, len(parts))
-        return labels, parts.sum(axis=0), log_densities
+        counts = reduce(np.add, run_split(work, len(parts)))
+        return Swept(mixtures.parameters, counts, parts.sum(axis=0), log_densities.sum(axis=1, dtype=float))
+
+
+def assign(points: Points, mixtures: Mixtures, key: Key) -> tuple[np.ndarray, np.ndarray]:
+    """A drawn label and the mixture's log density, each shaped (chains, points)."""
+    count, dimensions = points.values.shape
+    terms = *kernel_terms(mixtures, dimensions), mixtures.edges
+    shape, words = (len(mixtures.edges) - 1, count), (np.uint64(key.seed), key.number, key.first_chain)
+    results = np.empty(shape, np.int32), np.empty(shape, np.float32)
+
+    def work(first: int, stop: int) -> None:
+        _assign_chains(
+            (points.values, points.groups), terms, words, (first * PART, min(stop * PART, count)), results
+        )
+
+    run_split(work, -(-count // PART))
+    return results
+
+
+@kernel
+def _assign_chains(data: tuple, terms: tuple, key: tuple, span: tuple[int, int], results: tuple) -> None:
+    (rows, offsets, edges), (seed, number, first_chain), (labels, log_densities) = terms, key, results
+    for chain in range(len(labels)):
+        first, stop = edges[chain], edges[chain + 1]
+        own = rows[first:stop], offsets[:, first:stop].copy()
+        _assign(data, own, (seed, number, first_chain + chain), span, labels[chain], log_densities[chain])
+        labels[chain, span[0] : span[1]] += first
 
 
 @kernel
 def _assign(
-    values: np.ndarray,
-    latent: np.ndarray,
-    imputed: np.ndarray,
-    groups: np.ndarray,
-    rows: np.ndarray,
-    offsets: np.ndarray,
-    free: int,
-    seed: int,
-    number: int,
-    chain: int,
-    start: int,
-    end: int,
+    data: tuple,
+    terms: tuple,
+    key: tuple,
+    span: tuple[int, int],
     labels: np.ndarray,
     log_densities: np.ndarray,
 ) -> None:
+    (values, groups), (rows, offsets), (seed, number, chain), (start, end) = data, terms, key, span
     dimensions, clusters = values.shape[1], len(rows)
     block = aligned_zeros(dimensions, BLOCK)
     centred = aligned_zeros(dimensions, BLOCK)
@@ -89,7 +93,7 @@ def _assign(
             point = first + lane
             one_group &= groups[point] == groups[first]
             for axis in range(dimensions):
-                block[axis, lane] = values[point, axis] if latent[point] < 0 else imputed[latent[point], axis]
+                block[axis, lane] = values[point, axis]
         _score(block, rows, offsets[groups[first]] if one_group else no_offsets, centred, scores)
         if not one_group:
             for lane in range(size):
@@ -111,9 +115,7 @@ def _assign(
             store(results, BLOCK + lane, (peak + log2(mass)) / LOG2_E)
 
         for lane in range(size):
-            if results[0, lane] < free and labels[first + lane] < free:
-                labels[first + lane] = results[0, lane]
-            log_densities[first + lane] = results[1, lane]
+            labels[first + lane], log_densities[first + lane] = results[0, lane], results[1, lane]
 
 
 @kernel
@@ -149,53 +151,19 @@ def _score(
 
 
 @kernel
-def add_statistics(
+def _tally(
     values: np.ndarray,
-    latent: np.ndarray,
-    imputed: np.ndarray,
-    points: np.ndarray,
+    groups: np.ndarray,
     labels: np.ndarray,
+    start: int,
+    counts: np.ndarray,
     statistics: np.ndarray,
 ) -> None:
-    dimensions = values.shape[1]
-    x = np.ones(1 + dimensions)
-    left, right = np.zeros((2, statistics.shape[1]), np.uint32)
-    left[: 1 + dimensions] = np.arange(1 + dimensions)
-    column = 1 + dimensions
-    for axis in range(1, 1 + dimensions):
-        for other in range(1, axis + 1):
-            left[column], right[column] = axis, other
-            column += 1
-    for index in range(len(points)):
-        point, label = np.uint64(points[index]), np.uint64(labels[index])
-        for axis in range(dimensions):
-            x[1 + axis] = values[point, axis] if latent[point] < 0 else imputed[latent[point], axis]
-        for column in range(len(left)):
-            statistics[label, column] += x[left[column]] * x[right[column]]
-
-
-@kernel
-def squared_distances(
-    values: np.ndarray,
-    latent: np.ndarray,
-    imputed: np.ndarray,
-    points: np.ndarray,
-    labels: np.ndarray,
-    parameters: np.ndarray,
-) -> np.ndarray:
-    """‖U(x - mean)‖² of each point from the cluster that its label names, in float64."""
-    dimensions = values.shape[1]
-    centred, distances = np.empty(dimensions), np.empty(len(points))
-    for index in range(len(points)):
-        point, label = np.uint64(points[index]), np.uint64(labels[index])
-        distance, column = 0.0, np.uint64(dimensions)
-        for axis in range(dimensions):
-            value = values[point, axis] if latent[point] < 0 else imputed[latent[point], axis]
-            centred[axis] = value - parameters[label, axis]
-            whitened = 0.0
-            for other in range(axis + 1):
-                whitened += parameters[label, column] * centred[other]
-                column += np.uint64(1)
-            distance += whitened * whitened
-        distances[index] = distance
-    return distances
+    features = np.empty(statistics.shape[1])
+    for point in range(start, min(start + PART, len(values))):
+        fill_features(values, point, features)
+        for chain in range(len(labels)):
+            label = np.uint64(labels[chain, point])
+            counts[label, groups[point]] += 1
+            for column in range(len(features)):
+                statistics[label, column] += features[column]

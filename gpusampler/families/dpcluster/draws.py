@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
-from gpusampler.backends.cpu.multivariate import CpuMultivariate
+from gpusampler.backends.cpu.multivariate import assign
 from gpusampler.backends.cpu.small_matrices import invert_lower
-from gpusampler.backends.multivariate import Points
-from gpusampler.backends.sweeps import SweepInput
-from gpusampler.core.protocols import Arrays
+from gpusampler.backends.labelled import Key, Mixtures
+from gpusampler.backends.multivariate import gaussian_points
+from gpusampler.core.protocols import Draws
 from gpusampler.families.dpcluster.algebra import log_diagonal, pack, unpack
+from gpusampler.mcmc.stability import DENSITY_DRAWS, NEW_POINTS, predictive_density_error
 from gpusampler.trace.reading import sample_draws
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 SMALLEST_WEIGHT = 1e-30
 _BLOCK_ENTRIES = 1 << 20
+_STORED = ("cluster_weight", "cluster_mean", "cluster_root")
 _COMPARED = 2000  # points on which draws' clusters are compared
 
 
@@ -30,14 +32,30 @@ class GaussianMixture:
     means: np.ndarray
     roots: np.ndarray  # lower triangular, with precision rootᵀ root
 
+    @classmethod
+    def pooled(cls, draws: list["GaussianMixture"]) -> "GaussianMixture":
+        """The average of their densities."""
+        means, roots = np.vstack([draw.means for draw in draws]), np.vstack([draw.roots for draw in draws])
+        return cls(np.hstack([draw.weights for draw in draws]) / len(draws), means, roots)
+
+    def select(self, clusters: np.ndarray | slice) -> "GaussianMixture":
+        return GaussianMixture(self.weights[:, clusters], self.means[clusters], self.roots[clusters])
+
+    def occupied(self) -> "GaussianMixture":
+        return self.select(slice(1, None))
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Points, under the first group's weights."""
+        clusters = rng.choice(len(self.means), count, p=self.weights[0] / self.weights[0].sum())
+        noise, factors = rng.standard_normal((count, self.means.shape[1])), invert_lower(self.roots)
+        for cluster in np.unique(clusters):
+            noise[clusters == cluster] @= factors[cluster].T
+        return self.means[clusters] + noise
+
     @property
     def covariances(self) -> np.ndarray:
         factors = invert_lower(self.roots)
         return factors @ factors.mT
-
-    def arrays(self) -> Arrays:
-        entries = pack(self.means, self.roots)[:, self.means.shape[1] :]
-        return {"cluster_weight": self.weights, "cluster_mean": self.means, "cluster_root": entries}
 
     def log_densities(self, values: np.ndarray) -> np.ndarray:
         """log(weight × density) by point and cluster, in float64, under the first group's weights."""
@@ -49,41 +67,57 @@ class GaussianMixture:
 
     def probabilities(self, values: np.ndarray) -> np.ndarray:
         """Each point's chance of belonging to each cluster."""
+        return self.expect(values, np.eye(len(self.means)))
+
+    def expect(self, values: np.ndarray, by_cluster: np.ndarray) -> np.ndarray:
+        """Each point's posterior mean of `by_cluster`, which has a row for each cluster."""
         blocks = np.array_split(values, 1 + len(values) * self.means.size // _BLOCK_ENTRIES)
-        return np.vstack([softmax(self.log_densities(block), axis=1) for block in blocks])
+        return np.vstack([softmax(self.log_densities(block), axis=1) @ by_cluster for block in blocks])
 
-    def score(self, values: np.ndarray) -> np.ndarray:
-        """The mean log density."""
-        return self.assign(values)[1].mean()
+    def log_density(self, values: np.ndarray) -> np.ndarray:
+        """The mixture's at each point, under the first group's weights."""
+        return self.log_density_by_chain(values, np.array([0, len(self.means)], np.int32))[0]
 
-    def assign(self, values: np.ndarray, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """A drawn cluster for each point, and the log density there, under the first group's weights."""
-        origin, zeros = self.means[self.weights[0].argmax()], np.zeros(len(values), np.int32)
-        points = Points((values - origin).astype(np.float32, order="C"), zeros - 1, zeros)
-        log_weights = np.log(np.maximum(self.weights, SMALLEST_WEIGHT))
-        parameters = pack(self.means - origin, self.roots)
-        chain = SweepInput({"imputed": points.values[:0]}, parameters, log_weights, zeros, len(parameters))
-        labels, _, log_densities = CpuMultivariate(points).assign(chain, seed, 0, 0)
-        return labels, log_densities.astype(float)
+    def log_density_by_chain(self, values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """(chains, points), where the clusters are those of several chains, end to end."""
+        origin = self.means[self.weights[0].argmax()]
+        points = gaussian_points(values - origin, np.zeros(len(values), np.int32))
+        log_weights = np.log(np.maximum(self.weights[:1].T, SMALLEST_WEIGHT))
+        chains = Mixtures(pack(self.means - origin, self.roots), log_weights, edges)
+        return assign(points, chains, Key(0, 0, 0))[1].astype(float)
 
 
 def mixtures(fit: "xr.DataTree", count: int) -> list[GaussianMixture]:
     """At most `count` of a fit's draws, without the trace's padding."""
-    draws, found = sample_draws(fit, count, "snapshots"), []
-    stored = (draws[f"cluster_{name}"].to_numpy().astype(float) for name in ("weight", "mean", "root"))
-    for weights, means, entries in zip(*stored, strict=True):
-        held = ~np.isnan(means[:, 0])
-        found.append(
-            GaussianMixture(weights[:, held], *unpack(np.hstack([means, entries])[held], means.shape[1]))
-        )
-    return found
+    draws = sample_draws(fit, count, "snapshots")
+    return list(map(_unpadded, *(draws[name].to_numpy().astype(float) for name in _STORED)))
+
+
+def mixtures_by_chain(draws: Draws, most: int) -> list[list[GaussianMixture]]:
+    stored = (draws.read(name, most=most) for name in _STORED)
+    return [list(map(_unpadded, *chain)) for chain in zip(*stored, strict=True)]
+
+
+def _unpadded(weights: np.ndarray, means: np.ndarray, entries: np.ndarray) -> GaussianMixture:
+    held = ~np.isnan(means[:, 0])
+    return GaussianMixture(weights[:, held], *unpack(np.hstack([means, entries])[held], means.shape[1]))
+
+
+def density_error(draws: Draws) -> float:
+    """For the `stable` rule, on new points from the predictive distribution of all chains together."""
+    chains = mixtures_by_chain(draws, DENSITY_DRAWS)
+    pooled = GaussianMixture.pooled([mixture.occupied() for chain in chains for mixture in chain])
+    points = pooled.sample(NEW_POINTS, np.random.default_rng(0))
+    return predictive_density_error(
+        np.array([[each.log_density(points) for each in chain] for chain in chains])
+    )
 
 
 def predictive_log_density(draws: list[GaussianMixture], values: np.ndarray) -> np.ndarray:
     """The log of the density averaged over the draws."""
     total = np.full(len(values), -np.inf)
     for mixture in draws:
-        total = np.logaddexp(total, mixture.assign(values)[1])
+        total = np.logaddexp(total, mixture.log_density(values))
     return total - np.log(len(draws))
 
 

@@ -17,7 +17,13 @@ from gpusampler.families.dpcluster.algebra import (
     draw_wishart_roots,
     log_diagonal,
     log_multigamma,
+    outer,
+    times,
 )
+from gpusampler.mcmc.mixture.chains import Chains
+
+# The sd of log(β - D + 1) is about 1/√clusters in the plane, and a tenth of that in many dimensions.
+GRID_POINTS, GRID_SPACINGS = 16, (0.05, 0.7)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,58 +46,69 @@ class Hyperprior:
         }
 
     def redraw(
-        self, shared: Arrays, means: np.ndarray, roots: np.ndarray, rng: np.random.Generator
+        self, chains: Chains, means: np.ndarray, roots: np.ndarray, rng: np.random.Generator
     ) -> Arrays:
-        """The hyperparameters given the occupied clusters."""
-        clusters, dimensions = means.shape
+        """Each chain's hyperparameters given its occupied clusters."""
+        dimensions, clusters, between = self.dimensions, chains.clusters, chains.shared["centre_precision"]
         base = dimensions * np.eye(dimensions)
-        centre = self._draw_centre(clusters * shared["centre_precision"], means.mean(axis=0), rng)
-        root = draw_wishart_roots(dimensions + clusters, base + (means - centre).T @ (means - centre), rng)
-        drawn = {"centre": centre, "centre_precision": root.T @ root}
+        average = chains.totals(means) / clusters[:, None]
+        centre = self._draw_centre(clusters[:, None, None] * between, average, rng)
+        gaps = means - centre[chains.owners]
+        root = draw_wishart_roots(dimensions + clusters, base + chains.totals(outer(gaps, gaps)), rng)
+        drawn = {"centre": centre, "centre_precision": root.mT @ root}
         if not self.fixed:
-            stacked = roots.reshape(-1, dimensions)
-            precisions = stacked.T @ stacked
-            degrees = self._draw_degrees(float(shared["degrees"]), roots, precisions, rng)
-            root = draw_wishart_roots(dimensions + clusters * degrees, base + degrees * precisions, rng)
-            drawn |= {"spread": root.T @ root, "degrees": np.array(degrees)}
+            precisions = chains.totals(roots.mT @ roots)
+            degrees = self._draw_degrees(chains, chains.totals(log_diagonal(roots)), precisions, rng)
+            scatter = base + degrees[:, None, None] * precisions
+            root = draw_wishart_roots(dimensions + clusters * degrees, scatter, rng)
+            drawn |= {"spread": root.mT @ root, "degrees": degrees}
         return drawn
 
     def _draw_centre(self, precision: np.ndarray, mean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self.centre_choices is None:
-            return draw_normal(np.eye(self.dimensions) + precision, precision @ mean, rng)
-        gaps = self.centre_choices - mean
-        scores = rng.gumbel(size=len(gaps)) - ((gaps @ precision) * gaps).sum(axis=1) / 2
-        return self.centre_choices[scores.argmax()].astype(float)
+            return draw_normal(np.eye(self.dimensions) + precision, times(precision, mean), rng)
+        gaps = self.centre_choices - mean[:, None]
+        scores = rng.gumbel(size=gaps.shape[:2]) - ((gaps @ precision) * gaps).sum(axis=2) / 2
+        return self.centre_choices[scores.argmax(axis=1)].astype(float)
 
     def _draw_degrees(
-        self, current: float, roots: np.ndarray, precisions: np.ndarray, rng: np.random.Generator
-    ) -> float:
-        """β with W integrated out, since the two are strongly tied. `precisions` is the sum of the S."""
-        clusters, dimensions = roots.shape[:2]
+        self, chains: Chains, log_roots: np.ndarray, precisions: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """β with W integrated out, since the two are strongly tied. The arguments are sums over clusters."""
+        clusters, dimensions = chains.clusters, self.dimensions
         rate = dimensions / 2 if self.beta_rate is None else self.beta_rate
-        log_roots, eigenvalues = log_diagonal(roots).sum(), np.linalg.eigvalsh(precisions).clip(0)
+        eigenvalues = np.linalg.eigvalsh(precisions).clip(0)
 
-        def log_posterior(log_excess: float) -> float:
+        def log_posterior(log_excess: np.ndarray) -> np.ndarray:
             beta = dimensions - 1 + np.exp(log_excess)
             pooled = dimensions + clusters * beta
             return (
                 beta * (log_roots + clusters * dimensions / 2 * np.log(beta))
                 + log_multigamma(pooled, dimensions)
                 - clusters * log_multigamma(beta, dimensions)
-                - pooled / 2 * np.log(dimensions + beta * eigenvalues).sum()
+                - pooled / 2 * np.log(dimensions + beta[..., None] * eigenvalues).sum(axis=-1)
                 - self.beta_shape * log_excess
                 - rate * np.exp(-log_excess)
             )
 
-        return dimensions - 1 + np.exp(_slice_step(log_posterior, np.log(current - dimensions + 1), rng))
+        current = np.log(chains.shared["degrees"] - dimensions + 1)
+        return dimensions - 1 + np.exp(_grid_step(log_posterior, current, 1 / np.sqrt(clusters), rng))
 
 
-def _slice_step(log_density: Callable[[float], float], current: float, rng: np.random.Generator) -> float:
-    """Neal's (2003) slice sampler, shrinking from a fixed width."""
-    width = 4.0
-    level = log_density(current) - rng.standard_exponential()
-    low = current - width * rng.random()
-    high = low + width
-    while log_density(candidate := rng.uniform(low, high)) < level:
-        low, high = (candidate, high) if candidate < current else (low, candidate)
-    return candidate
+def _grid_step(
+    log_density: Callable[[np.ndarray], np.ndarray],
+    current: np.ndarray,
+    scale: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """A Gibbs draw among evenly spaced values, with the present one at a random place among them.
+
+    Any of the values would have made the same grid as readily, so the step is exact. It takes one call.
+    """
+    finest, coarsest = GRID_SPACINGS
+    spacing = scale * finest * (coarsest / finest) ** rng.random(len(current))
+    grid = current + spacing * (
+        np.arange(GRID_POINTS)[:, None] - rng.integers(GRID_POINTS, size=len(current))
+    )
+    chosen = (log_density(grid) + rng.gumbel(size=grid.shape)).argmax(axis=0)
+    return grid[chosen, np.arange(len(current))]

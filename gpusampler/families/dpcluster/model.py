@@ -1,12 +1,15 @@
-"""DPCluster as the run loop sees it. Its uses differ in their data, their weights and what they reported."""
+"""DPCluster as the run loop sees it. Its uses differ in their data, their weights and what they report."""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from gpusampler.backends.cpu.small_matrices import cholesky, inverse_root, invert_lower
+from gpusampler.backends.cpu.small_matrices import inverse_root, invert_lower
+from gpusampler.backends.labelled import Points
+from gpusampler.backends.multivariate import gaussian_points
 from gpusampler.core.errors import InputError
 from gpusampler.core.limits import MAX_CLUSTERS, check_limit
 from gpusampler.core.protocols import Arrays, Backend, Role, Variable
@@ -15,11 +18,12 @@ from gpusampler.families.dpcluster.algebra import Whitening, pack
 from gpusampler.families.dpcluster.concentration import InverseGammaPrior
 from gpusampler.families.dpcluster.draws import GaussianMixture
 from gpusampler.families.dpcluster.hyperparameters import Hyperprior
-from gpusampler.families.dpcluster.likelihood import Gaps, GaussianLikelihood
-from gpusampler.families.dpcluster.sampler import GaussianSampler
-from gpusampler.mcmc.mixture.chain import Chain
-from gpusampler.mcmc.mixture.sampler import MOVE_VARIABLES
-from gpusampler.mcmc.weights import DirichletProcess, HierarchicalDirichletProcess
+from gpusampler.families.dpcluster.likelihood import GaussianLikelihood
+from gpusampler.mcmc.mixture.candidates import Candidates
+from gpusampler.mcmc.mixture.chains import Chains, padded
+from gpusampler.mcmc.mixture.priors import SparseHierarchy
+from gpusampler.mcmc.mixture.sampler import MOVE_VARIABLES, MOVES, MixtureSampler
+from gpusampler.mcmc.weights import DirichletProcess
 
 SNAPSHOT_EVERY = 10
 MAX_DIMENSIONS = 64
@@ -52,7 +56,9 @@ class Reported:
 
     variables: Mapping[str, Variable]
     coords: Mapping[str, np.ndarray]  # with "axis", and "group" if there are groups
-    of: Callable[[GaussianMixture], Arrays]
+    of: Callable[
+        [GaussianMixture, np.ndarray], Arrays
+    ]  # from the chains' clusters end to end, and their edges
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,10 +70,10 @@ class DPClusterModel:
     reported: Reported
     warmup: int
     start_clusters: int
-    sweeps: int = 1
+    sweeps: int = len(MOVES)
+    bound: int = 0  # on the number of clusters, with groups
     draw_budget: float = math.inf
     groups: np.ndarray | None = None
-    gaps: Gaps | None = None
     resolution: float = 0.0  # added to the spread of the data, which a few points may lack
     cluster_size: float | None = None  # fixes the expected cluster precision at I / size²
 
@@ -107,29 +113,34 @@ class DPClusterModel:
         defaults |= {"beta_shape": Hyperprior.beta_shape, "beta_rate": self.values.shape[1] / 2}
         return defaults | self.settings.priors
 
-    def sampler(self, backend: Backend) -> GaussianSampler:
-        whitening, priors = Whitening.of(self.values, self.resolution), self.priors
+    @cached_property
+    def _whitening(self) -> Whitening:
+        return Whitening.of(self.values, self.resolution)
+
+    @cached_property
+    def _points(self) -> tuple[Points, Candidates]:
+        """Batches share them."""
         groups = np.zeros(len(self.values), np.int32) if self.groups is None else self.groups
-        count = len(groups)
-        highest = max(count, 100)
+        points = gaussian_points(self._whitening.whiten(self.values), groups)
+        return points, Candidates.of(points.values)
+
+    def sampler(self, backend: Backend) -> MixtureSampler:
+        (points, candidates), priors = self._points, self.priors
+        highest = max(len(self.values), 100)
         alpha, *gamma = (
             InverseGammaPrior(priors[f"{name}_shape"], priors[f"{name}_rate"], highest)
             for name in ("alpha", "gamma")
             if f"{name}_shape" in priors
         )
-        return GaussianSampler(
-            GaussianLikelihood(
-                self.values, groups, whitening, self._hyperprior(whitening), backend, self.gaps
-            ),
-            groups,
-            DirichletProcess(alpha) if self.groups is None else HierarchicalDirichletProcess(alpha, *gamma),
-            lambda chain: self._describe(chain, whitening),
+        return MixtureSampler(
+            likelihood=GaussianLikelihood(points, self._hyperprior(self._whitening), backend),
+            candidates=candidates,
+            prior=SparseHierarchy(alpha, *gamma) if gamma else DirichletProcess(alpha),
+            describe=self._describe,
             start_clusters=self.settings.options.get("start_clusters", self.start_clusters),
             sweeps=self.sweeps,
-            moves=self.settings.sampler == "full",
-            # In the plane, a drawn cluster has too few parameters to trap its points.
-            visits=min(4 * count, 4000 + count // 8) if self.values.shape[1] > 2 else 0,
-            heavy_sweeps=int(min(count / 64, 32, 1500 / count**0.5)),
+            moves=MOVES if self.settings.sampler == "full" else (),
+            bound=self.bound,
         )
 
     def _hyperprior(self, whitening: Whitening) -> Hyperprior:
@@ -144,21 +155,25 @@ class DPClusterModel:
             centre_choices=whitening.whiten(self.values) if centre == "points" else None,
         )
 
-    def _describe(self, chain: Chain, whitening: Whitening) -> Arrays:
-        shared, factor = chain.shared, whitening.factor
-        between = invert_lower(cholesky(shared["centre_precision"]))
-        spread = between.T @ between + shared["spread"]
-        empty = pack(shared["centre"][None], inverse_root(spread)[None])
-        weights = np.exp(chain.log_weights)
-        weights = np.column_stack([(1 - weights.sum(axis=1)).clip(0), weights])
-        mixture = GaussianMixture(weights, *whitening.restore_clusters(np.vstack([empty, chain.parameters])))
-        log_density = chain.log_likelihood / len(self.values) - np.log(factor.diagonal()).sum()
-        values = {
-            "log_likelihood": log_density * len(self.values),
-            "clusters": chain.clusters,
-            "alpha": chain.alpha,
-            **({} if self.groups is None else {"gamma": chain.gamma}),
+    def _describe(self, chains: Chains, log_weights: np.ndarray) -> Arrays:
+        shared, factor = chains.shared, self._whitening.factor
+        between, weights = inverse_root(shared["centre_precision"]), np.exp(log_weights)
+        empty = pack(shared["centre"], inverse_root(between.mT @ between + shared["spread"]))
+        firsts = chains.clusters.cumsum() - chains.clusters
+        weights = np.insert(weights, firsts, (1 - chains.totals(weights)).clip(0), axis=0)
+        means, roots = self._whitening.restore_clusters(np.insert(chains.parameters, firsts, empty, axis=0))
+        edges = np.append(0, np.cumsum(chains.clusters + 1)).astype(np.int32)
+        held = np.arange(chains.clusters.max() + 1) <= chains.clusters[:, None]
+        entries = pack(means, roots)[:, means.shape[1] :]
+        return {
+            **self.reported.of(GaussianMixture(weights.T, means, roots), edges),
+            "cluster_weight": padded(weights, held, np.nan).swapaxes(1, 2),
+            "cluster_mean": padded(means, held, np.nan),
+            "cluster_root": padded(entries, held, np.nan),
+            "log_likelihood": chains.log_likelihood - len(self.values) * np.log(factor.diagonal()).sum(),
+            "clusters": chains.clusters,
+            "alpha": chains.alpha,
+            "gamma": chains.gamma,
             "beta": shared["degrees"],
-            "typical_sd": np.sqrt((factor @ shared["spread"] @ factor.T).diagonal()),
+            "typical_sd": np.sqrt((factor @ shared["spread"] @ factor.T).diagonal(axis1=1, axis2=2)),
         }
-        return values | mixture.arrays() | self.reported.of(mixture)

@@ -1,15 +1,19 @@
 """DPCluster on any table of numbers, for the estimator."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.spatial import KDTree
 
-from gpusampler.core.protocols import Arrays, Role, Variable
+from gpusampler.core.protocols import Arrays, Draws, Role, Variable
 from gpusampler.core.settings import Settings
-from gpusampler.families.dpcluster.draws import GaussianMixture
+from gpusampler.families.dpcluster.draws import GaussianMixture, density_error
+from gpusampler.families.dpcluster.groups import draws_wanted
 from gpusampler.families.dpcluster.model import DPClusterModel, Reported, check_settings
 
 PROBES = 8
 PANEL = 1024
+DRAW_BUDGET = 1500  # under half a minute on a small table; chains that still differ then are stuck apart
 FINEST = 1e-5  # of a column's spread: about what float32 can tell apart with digits to spare
 
 
@@ -35,9 +39,9 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
     rows = values[rng.permutation(len(values))[:PANEL]]
     unseen = (rows + rows[KDTree(rows).query(rows, 2)[1][:, 1]]) / 2
 
-    def densities(mixture: GaussianMixture) -> Arrays:
-        log_densities = mixture.assign(unseen)[1]
-        return {"probe_log_density": log_densities[:PROBES], "log_density": log_densities.mean()}
+    def densities(mixtures: GaussianMixture, edges: np.ndarray) -> Arrays:
+        log_densities = mixtures.log_density_by_chain(unseen, edges)
+        return {"probe_log_density": log_densities[:, :PROBES], "log_density": log_densities.mean(axis=1)}
 
     reported = Reported(
         variables={
@@ -47,4 +51,19 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
         coords={"axis": np.arange(values.shape[1]), "probe": np.arange(min(PROBES, len(rows)))},
         of=densities,
     )
-    return DPClusterModel(values=values, settings=settings, reported=reported, warmup=200, start_clusters=10)
+    return DPClusterModel(
+        values=values,
+        settings=settings,
+        reported=reported,
+        warmup=100,
+        start_clusters=10,
+        draw_budget=DRAW_BUDGET,
+    )
+
+
+def answer_errors(model: DPClusterModel, draws: Draws) -> Iterator[tuple[str, float]]:
+    yield (
+        "the groups' draws",
+        draws_wanted(len(model.values)) / draws.read("cluster_mean", most=100)[..., 0, 0].size,
+    )
+    yield "the density", density_error(draws)

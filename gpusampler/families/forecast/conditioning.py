@@ -17,7 +17,6 @@ from gpusampler.backends.cpu.forecast_quantiles import (
 from gpusampler.backends.cpu.small_matrices import inverse_root
 from gpusampler.families.dpcluster.algebra import log_diagonal, lower_triangle, outer, times
 from gpusampler.families.forecasting import parts_of_segments
-from gpusampler.mcmc.weights import log_total
 
 WIDEST_LOG_SD = 1.0  # a nearly empty cluster can be wider, and its mean time would overflow
 TELLING_VALUES = (
@@ -97,17 +96,6 @@ class Conditional:
         centred = values - self._origin
         products = outer(centred, centred)[:, *lower_triangle(len(self._origin))]
         return np.column_stack([np.ones(len(values)), centred, products]) @ self._coefficients
-
-    def target_log_densities(
-        self, values: np.ndarray, last: np.ndarray, log_weights: np.ndarray
-    ) -> np.ndarray:
-        """Of the last target, given `values`."""
-        scores, deviations = self.log_densities(values) + log_weights, self._deviations[:, -1]
-        means = self._intercepts[:, -1] + (values - self._origin) @ self._slopes[:, -1].T
-        fits = -(((last[:, None] - means) / deviations) ** 2) / 2 - np.log(
-            math.sqrt(2 * math.pi) * deviations
-        )
-        return (log_total(scores + fits) - log_total(scores))[:, 0]
 
     def forecast(
         self, values: np.ndarray, log_weights: np.ndarray, levels: np.ndarray, limits: np.ndarray

@@ -7,6 +7,7 @@ from gpusampler.families.forecast.inputs import prepare
 from gpusampler.families.forecast.model import answer_errors, build
 from gpusampler.families.forecast.predictions import GaussianForecaster
 from gpusampler.families.forecasting import log_densities
+from gpusampler.mcmc.mixture.sampler import batching
 
 FORECAST = Family(
     models=("forecast",),
@@ -16,4 +17,5 @@ FORECAST = Family(
     answer_errors=answer_errors,
     log_densities=partial(log_densities, GaussianForecaster),
     forecaster=GaussianForecaster,
+    batching=batching,
 )

@@ -22,7 +22,7 @@ OPEN_BAND_YEARS = 10.0
 
 
 def prepare(sources: Source | Sequence[Source], settings: Settings, columns: Mapping[str, str]) -> Prepared:
-    check_settings(settings, {"distance": float}, grouped=True)
+    check_settings(settings, {"distance": float, "max_clusters": int}, grouped=True)
     field = read_finishers(sources, columns, distance_km=settings.options.get("distance"), need=("finish",))
     check_limit(len(field.km) - 1, MAX_DIMENSIONS - 2, "checkpoints for a forecast")
     runners = field.results.runners[field.usable]

@@ -9,10 +9,10 @@ from gpusampler.families.pacing.model import SNAPSHOT_EVERY, PacingModel
 from gpusampler.mcmc import stability
 
 MOST_DRAWS = 2000  # a chain; more would cost memory, and change no verdict
+FEW_RUNNERS = 1000  # with so few, their own log density shows how a draw overfits, and not how it predicts
 
 
 def answer_errors(model: PacingModel, draws: Draws) -> Iterator[tuple[str, float]]:
-    yield "the density", stability.recorded_density_error(draws)
     # `predict` pools the snapshots alone.
     forecasts = draws.read("probe_forecast", most=MOST_DRAWS, step=SNAPSHOT_EVERY)
     yield "a forecast", stability.forecast_error(forecasts)
@@ -23,3 +23,28 @@ def answer_errors(model: PacingModel, draws: Draws) -> Iterator[tuple[str, float
         own = courses == course
         field = np.average(by_group[:, :, own], axis=2, weights=model.groups["runners"][own])
         yield "a segment of the field", stability.segment_error(field)
+    yield "the density", _density_error(model, draws)
+
+
+def _density_error(model: PacingModel, draws: Draws) -> float:
+    """A small field's is taken on new runners, from the predictive distribution of all chains together."""
+    sizes = model.groups["runners"].to_numpy()
+    if sizes.sum() > FEW_RUNNERS:
+        return stability.recorded_density_error(draws)
+    profiles, weights = (
+        draws.read(f"cluster_{name}", most=stability.DENSITY_DRAWS) for name in ("profile", "weight")
+    )
+    weights, held = sizes / sizes.sum() @ weights, ~np.isnan(profiles[..., 0])
+    rng = np.random.default_rng(0)
+    patterns = rng.choice(profiles[held], stability.NEW_POINTS, p=weights[held] / weights[held].sum())
+    times = rng.gamma(model.priors.tau * patterns).clip(1e-9).cumsum(axis=1)
+
+    def mean_log_density(part: tuple[int | slice, ...]) -> float:
+        own = held[part]
+        mixture = model.mixture(profiles[part][own], weights[part][own][None] / own[..., 0].size)
+        return mixture.log_densities(times, np.zeros(len(times), int)).mean()
+
+    half = profiles.shape[1] // 2
+    by_chain = [mean_log_density((chain,)) for chain in range(len(profiles))]
+    by_half = [mean_log_density(np.s_[:, rows]) for rows in (np.s_[:half], np.s_[half:])]
+    return stability.density_error(np.array(by_chain), np.array(by_half))

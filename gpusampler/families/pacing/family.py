@@ -9,6 +9,7 @@ from gpusampler.families.pacing.answers import answer_errors
 from gpusampler.families.pacing.inputs import prepare
 from gpusampler.families.pacing.model import PacingModel
 from gpusampler.families.pacing.predictions import PacingForecaster
+from gpusampler.mcmc.mixture.sampler import batching
 
 PACING = Family(
     models=("pacing",),
@@ -18,4 +19,5 @@ PACING = Family(
     answer_errors=answer_errors,
     log_densities=partial(log_densities, PacingForecaster),
     forecaster=PacingForecaster,
+    batching=batching,
 )

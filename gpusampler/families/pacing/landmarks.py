@@ -36,8 +36,8 @@ class Landmarks:
 
     def memberships(self, patterns: np.ndarray, tau: float) -> np.ndarray:
         """(clusters, main patterns): the landmarks' responsibilities, averaged over a cluster's runners."""
-        centres = _spherical(self.fractions, tau)
-        scores = _scores(_spherical(self.merged(patterns), tau), centres, self.shares)
+        centres = spherical(self.fractions, tau)
+        scores = _scores(spherical(self.merged(patterns), tau), centres, self.shares)
         odds = np.exp((scores - scores.max(axis=0)).clip(-300))
         noise = (centres - centres.mean(axis=0)) @ _noise(centres.shape[1])
         tilts = np.exp(noise.clip(-150, 150))
@@ -50,7 +50,7 @@ def find_landmarks(times: np.ndarray, km: np.ndarray, tau: float, most: int) -> 
     times = times[:, points][~np.isnan(times[:, points]).any(axis=1)]
     elapsed = times / times[:, -1:]
     elapsed = elapsed[np.lexsort([*elapsed.T, elapsed.sum(axis=1)])][:: -(-len(elapsed) // SAMPLE)]
-    values = _spherical(np.diff(elapsed, prepend=0), tau)
+    values = spherical(np.diff(elapsed, prepend=0), tau)
 
     best = _refine(values, np.median(values, axis=0)[None], np.ones(1))
     while len(best.shares) < most and (wider := _widen(values, best)):
@@ -85,7 +85,7 @@ def _common_points(seen: np.ndarray) -> np.ndarray:
     return np.sort(points)
 
 
-def _spherical(fractions: np.ndarray, tau: float) -> np.ndarray:
+def spherical(fractions: np.ndarray, tau: float) -> np.ndarray:
     return 2 * np.sqrt(tau * fractions)
 
 

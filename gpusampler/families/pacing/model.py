@@ -1,10 +1,10 @@
 """The pacing model as the run loop sees it: its sampler, and what is recorded of each draw."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
-from gpusampler.core.family import Question
 from gpusampler.core.protocols import Arrays, Backend, Role, Variable
 from gpusampler.core.settings import Settings
 from gpusampler.data.segments import point_names
@@ -12,18 +12,19 @@ from gpusampler.families.pacing.choices import choices_of
 from gpusampler.families.pacing.fractions import Fractions
 from gpusampler.families.pacing.groups import groups_of
 from gpusampler.families.pacing.inputs import landmarks_of
-from gpusampler.families.pacing.landmarks import Landmarks
+from gpusampler.families.pacing.landmarks import spherical
 from gpusampler.families.pacing.likelihood import DirichletLikelihood
 from gpusampler.families.pacing.mixture import DirichletMixture
-from gpusampler.mcmc.mixture.chain import Chain
-from gpusampler.mcmc.mixture.retiling import Retiling
-from gpusampler.mcmc.mixture.sampler import MOVE_VARIABLES, RETILING_VARIABLES, MixtureSampler
-from gpusampler.mcmc.weights import GammaPrior, HierarchicalDirichletProcess
+from gpusampler.families.pacing.probes import LEVELS, STAGES, probe_forecasts
+from gpusampler.mcmc.mixture.candidates import Candidates
+from gpusampler.mcmc.mixture.chains import Chains
+from gpusampler.mcmc.mixture.priors import SparseHierarchy
+from gpusampler.mcmc.mixture.sampler import MOVE_VARIABLES, MOVES, MixtureSampler
+from gpusampler.mcmc.weights import GammaPrior
 
-SWEEPS = 3  # an iteration, which then cost about as much as its other moves and its record
+SWEEPS = 3  # an iteration; with fewer, the moves and the record would keep a GPU waiting
+WARMUP = 50  # by then, Boston's mean log density is within 0.02 of where it ends
 SNAPSHOT_EVERY = 20
-LEVELS = {"low": 0.05, "median": 0.5, "high": 0.95}
-PROBE_STAGES = {"quarter": 0.25, "half": 0.5, "three quarters": 0.75}
 
 VARIABLES = {
     "group_profile": Variable(
@@ -51,7 +52,6 @@ VARIABLES = {
         Role.STORED, ("cluster", "segment"), "fractions of the time, p", "float32", SNAPSHOT_EVERY
     ),
     **MOVE_VARIABLES,
-    **RETILING_VARIABLES,
 }
 
 
@@ -65,99 +65,89 @@ class PacingModel:
         self.prior_shapes = self.priors.epsilon * np.diff(self.km, prepend=0)
         self._group_sizes = self.groups["runners"].to_numpy()
         self._runners = int(self._group_sizes.sum())
-        self.warmup = 200 + self._runners // 1000
-        # The draws that a run spends by default. More would not take a large field out of its modes.
-        self.draw_budget = max(800, 30_000_000 // self._runners)
+        self.warmup = WARMUP
+        # A few minutes' worth. More would not take a large field out of its modes.
+        self.draw_budget = max(400, 100_000_000 // self._runners)
         self.coords: Mapping[str, np.ndarray] = {
             "course": inputs["course_names"],
             "group": self.groups[["course", "sex", "age_band"]].agg(" ".join, axis=1).to_numpy(str),
             "segment": np.array(point_names(self.km)),
             "pattern": np.arange(1, inputs["landmarks"].shape[1] + 1),
-            "stage": np.array(list(PROBE_STAGES)),
+            "stage": np.array(list(STAGES)),
             "level": np.array(list(LEVELS)),
         }
 
-    def sampler(self, backend: Backend) -> MixtureSampler:
-        fitted, priors = ~self.inputs["held_out"], self.priors
+    @cached_property
+    def _data(self) -> tuple[Fractions, Candidates]:
+        """Batches share them."""
+        fitted, first, tau = ~self.inputs["held_out"], self.landmarks[0], self.priors.tau
         times, groups = self.inputs["times"][fitted], self.inputs["group"][fitted]
-        first = self.landmarks[0]
-        elapsed = np.interp(
-            self.km,
-            np.append(0, self.km[first.points]),
-            np.append(0, first.shares @ first.fractions).cumsum(),
-        )
-        data = Fractions(times, groups, priors.tau * np.diff(elapsed, prepend=0))
+        typical = np.append(0, first.shares @ first.fractions).cumsum()
+        elapsed = np.interp(self.km, np.append(0, self.km[first.points]), typical)
+        data = Fractions(times, groups, len(self.groups), tau * np.diff(elapsed, prepend=0))
+        return data, Candidates.of(spherical(np.exp(data.guess(np.arange(len(times)))), tau))
+
+    def sampler(self, backend: Backend) -> MixtureSampler:
+        (data, candidates), priors = self._data, self.priors
         return MixtureSampler(
-            DirichletLikelihood(data, priors.tau, self.prior_shapes, backend),
-            groups,
-            HierarchicalDirichletProcess(
+            likelihood=DirichletLikelihood(data, priors.tau, self.prior_shapes, backend),
+            candidates=candidates,
+            prior=SparseHierarchy(
                 GammaPrior(priors.alpha_shape, priors.alpha_rate),
                 GammaPrior(priors.gamma_shape, priors.gamma_rate),
             ),
-            self.describe,
-            start_clusters=self.options.start_clusters or int(self._runners**0.5 / 2) + 1,
+            describe=self.describe,
+            # About as many as real fields settle at.
+            start_clusters=self.options.start_clusters or int(self._runners**0.6 / 3) + 1,
             sweeps=SWEEPS,
-            moves=self.settings.sampler == "full",
-            group_count=len(self.groups),
-            retiling=Retiling(freedom=len(self.km) - 1),
+            moves=MOVES if self.settings.sampler == "full" else (),
         )
 
     def mixture(self, profiles: np.ndarray, weights: np.ndarray) -> DirichletMixture:
-        """These clusters, and for all others one component with the prior predictive mean and variance."""
-        tau, prior = self.priors.tau, self.prior_shapes
+        """These clusters, and one more component for all others."""
         rest = (1 - weights.sum(axis=1, dtype=float)).clip(1e-12)
-        shapes = np.vstack([tau * profiles.astype(float), prior * tau / (tau + prior.sum() + 1)])
+        shapes = np.vstack([self.priors.tau * profiles.astype(float), self._new_cluster])
         return DirichletMixture(shapes, np.column_stack([weights, rest]))
 
-    def describe(self, chain: Chain) -> Arrays:
-        clusters = {
-            "cluster_profile": chain.parameters[:, :-1] / self.priors.tau,
-            "cluster_weight": np.exp(chain.log_weights),
-        }
-        mixture = self.mixture(*clusters.values())
+    @property
+    def _new_cluster(self) -> np.ndarray:
+        """The shapes of the Dirichlet with the prior predictive mean and variance."""
+        return self.prior_shapes * self.priors.tau / (self.priors.tau + self.prior_shapes.sum() + 1)
+
+    def describe(self, chains: Chains, log_weights: np.ndarray) -> Arrays:
+        cluster_weights, cluster_shapes = np.exp(log_weights), chains.parameters[:, :-1]
+        # Each chain's last slot stands for the clusters that hold no runner.
+        rest = (1 - chains.totals(cluster_weights)).clip(1e-12)
+        weights = np.hstack([chains.padded(cluster_weights), rest[:, None]]).swapaxes(1, 2)
+        shapes = np.tile(self._new_cluster, (len(chains), weights.shape[2], 1))
+        shapes[:, :-1][chains.held] = cluster_shapes
         values = {
-            name: np.full([len(self.coords[dim]) for dim in variable.dims], np.nan)
+            name: np.full([len(chains), *(len(self.coords[dim]) for dim in variable.dims)], np.nan)
             for name, variable in VARIABLES.items()
             if variable.role is Role.JUDGED
         }
-        profiles = mixture.profiles
-        for course, landmarks in enumerate(self.landmarks):
-            groups, patterns = np.flatnonzero(self.inputs["group_course"] == course), len(landmarks.shares)
-            weights, own = mixture.weights[groups], landmarks.merged(profiles)
-            field = np.average(weights, axis=0, weights=self._group_sizes[groups])
-            memberships = landmarks.memberships(profiles, self.priors.tau)
-            masses = memberships.T * field
-            values["group_profile"][np.ix_(groups, landmarks.points)] = weights @ own
-            values["pattern_share"][groups, :patterns] = weights @ memberships
-            values["pattern_profile"][course, :patterns][:, landmarks.points] = (
-                masses @ own / masses.sum(axis=1, keepdims=True)
-            )
-            values["probe_forecast"][course, :patterns] = self._probe(
-                DirichletMixture(mixture.shapes, field[None]), landmarks
-            )
-        return (
-            values
-            | clusters
-            | {
-                "log_density": np.array(chain.log_likelihood / self._runners),
-                "log_likelihood": np.array(chain.log_likelihood),
-                "clusters": np.array(chain.clusters),
-                "alpha": np.array(chain.alpha),
-                "gamma": np.array(chain.gamma),
-            }
-        )
+        for course in range(len(self.landmarks)):
+            self._describe_course(course, shapes, weights, values)
+        return values | {
+            "cluster_profile": chains.padded(cluster_shapes / self.priors.tau, np.nan),
+            "cluster_weight": chains.padded(cluster_weights, np.nan).swapaxes(1, 2),
+            "log_density": chains.log_likelihood / self._runners,
+            "log_likelihood": chains.log_likelihood,
+            "clusters": chains.clusters,
+            "alpha": chains.alpha,
+            "gamma": chains.gamma,
+        }
 
-    def _probe(self, mixture: DirichletMixture, landmarks: Landmarks) -> np.ndarray:
-        mats = landmarks.points[:-1]
-        wanted = self.km[-1] * np.array(list(PROBE_STAGES.values()))
-        stages = mats[np.abs(self.km[mats] - wanted[:, None]).argmin(axis=1)]
-        elapsed = np.full((len(landmarks.shares), 1, len(self.km)), np.nan)
-        elapsed[:, 0, landmarks.points] = landmarks.fractions.cumsum(axis=1)
-        times = np.where(np.arange(len(self.km)) <= stages[:, None], elapsed, np.nan).reshape(
-            -1, len(self.km)
-        )
-        kinds, levels = np.zeros(len(times), int), np.array(list(LEVELS.values()))
-        quantiles, _ = mixture.forecast(
-            times, kinds, Question(np.array([len(self.km) - 1]), levels, np.ones(len(times)))
-        )
-        return quantiles[:, -1].reshape(len(elapsed), len(stages), len(levels))
+    def _describe_course(self, course: int, shapes: np.ndarray, weights: np.ndarray, values: Arrays) -> None:
+        """Fill in one course's part of the judged variables."""
+        landmarks, groups = self.landmarks[course], np.flatnonzero(self.inputs["group_course"] == course)
+        weights, sizes, patterns = weights[:, groups], self._group_sizes[groups], len(landmarks.shares)
+        profiles, field = shapes / shapes.sum(axis=2, keepdims=True), sizes / sizes.sum() @ weights
+        memberships = landmarks.memberships(profiles.reshape(-1, len(self.km)), self.priors.tau)
+        memberships, own = memberships.reshape(len(shapes), -1, patterns), landmarks.merged(profiles)
+        masses = memberships.swapaxes(1, 2) * field[:, None]
+        values["group_profile"][:, groups[:, None], landmarks.points] = weights @ own
+        values["pattern_share"][:, groups, :patterns] = weights @ memberships
+        by_pattern = masses @ own / masses.sum(axis=2, keepdims=True)
+        values["pattern_profile"][:, course, :patterns][:, :, landmarks.points] = by_pattern
+        values["probe_forecast"][:, course, :patterns] = probe_forecasts(landmarks, self.km, shapes, field)

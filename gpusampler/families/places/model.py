@@ -1,8 +1,9 @@
 """DPCluster on the positions at which one person stood still."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from gpusampler.backends.cpu.small_matrices import inverse_root
 from gpusampler.core.protocols import Arrays, Role, Variable
@@ -12,13 +13,17 @@ from gpusampler.families.dpcluster.algebra import log_diagonal, times
 from gpusampler.families.dpcluster.draws import GaussianMixture
 from gpusampler.families.dpcluster.model import DPClusterModel, Reported
 from gpusampler.families.places.inputs import Thresholds
-from gpusampler.mcmc.weights import log_total
 
 PROBES = 12
 UNSEEN = 512
 
 
-def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
+@dataclass(frozen=True, kw_only=True)
+class PlacesModel(DPClusterModel):
+    inputs: Arrays
+
+
+def build(inputs: Arrays, settings: Settings) -> PlacesModel:
     limits, fitted, rng = Thresholds.of(settings), ~inputs["held_out"], np.random.default_rng(0)
     plane = to_plane(inputs["positions"][fitted], inputs["origin"])
     spots, minutes = _busiest_spots(
@@ -35,9 +40,13 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
             "log_density": Variable(Role.AGREED, description="of the points under new errors"),
         },
         coords={"axis": np.array(["east", "north"]), "spot": 1 + np.arange(len(probes))},
-        of=lambda mixture: _around(probes, limits.radius_m, mixture) | {"log_density": mixture.score(unseen)},
+        of=lambda mixtures, edges: (
+            _around(probes, limits.radius_m, mixtures, edges)
+            | {"log_density": mixtures.log_density_by_chain(unseen, edges).mean(axis=1)}
+        ),
     )
-    return DPClusterModel(
+    return PlacesModel(
+        inputs=inputs,
         values=values,
         resolution=limits.accuracy_m,
         cluster_size=settings.options.get("cluster_size_m"),
@@ -45,7 +54,6 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
         reported=reported,
         warmup=100,
         start_clusters=2 * len(spots),
-        sweeps=2,
     )
 
 
@@ -57,13 +65,12 @@ def _busiest_spots(plane: np.ndarray, minutes: np.ndarray, radius_m: float) -> t
     return cells[[0, 1]].mean().to_numpy()[order], totals[order]
 
 
-def _around(spots: np.ndarray, radius_m: float, mixture: GaussianMixture) -> Arrays:
-    """The mixture's mass and mean under a Gaussian window at each spot, which no relabelling changes."""
-    roots = inverse_root(mixture.covariances + radius_m**2 * np.eye(2))
-    whitened = times(roots, mixture.means - spots[:, None])
-    scores = np.log(mixture.weights[0] + 1e-300) + log_diagonal(roots) - (whitened**2).sum(axis=2) / 2
-    pulls = softmax(scores, axis=1)[:, :, None] * times(roots.mT, whitened)
-    return {
-        "share": radius_m**2 * np.exp(log_total(scores)[:, 0]),
-        "centre_m": radius_m**2 * pulls.sum(axis=1),
-    }
+def _around(spots: np.ndarray, radius_m: float, mixtures: GaussianMixture, edges: np.ndarray) -> Arrays:
+    """Each chain's mass and mean under a Gaussian window at each spot, which no relabelling changes."""
+    roots, firsts = inverse_root(mixtures.covariances + radius_m**2 * np.eye(2)), edges[:-1]
+    whitened = times(roots, mixtures.means - spots[:, None])
+    scores = (np.log(mixtures.weights[0] + 1e-300) + log_diagonal(roots) - (whitened**2).sum(axis=2) / 2).T
+    log_masses = np.logaddexp.reduceat(scores, firsts)
+    chances = np.exp(scores - log_masses.repeat(np.diff(edges), axis=0))
+    pulls = np.add.reduceat(chances[:, :, None] * times(roots.mT, whitened).swapaxes(0, 1), firsts)
+    return {"share": radius_m**2 * np.exp(log_masses), "centre_m": radius_m**2 * pulls}

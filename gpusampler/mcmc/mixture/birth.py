@@ -5,101 +5,50 @@ candidate's auxiliary cluster comes from q(θ | x) and is weighted by p(θ) f(x 
 still a Gibbs step, on a larger space, with the groups' weights summed out.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from gpusampler.backends.cpu.simd import kernel
-from gpusampler.mcmc.mixture.chain import Chain
-from gpusampler.mcmc.mixture.likelihood import Likelihood
+from gpusampler.backends.cpu.seating import Guests, Seats, reseat
+from gpusampler.core.protocols import Arrays
+from gpusampler.mcmc.mixture.assignment import Assignment
+from gpusampler.mcmc.mixture.chains import Chains, edges_of
 
-CANDIDATES = 96
+CANDIDATES = 64  # a chain; on a large field they cost the host about as much as one update of the clusters
 
 
 def birth_and_death(
-    chain: Chain, likelihood: Likelihood, groups: np.ndarray, hierarchical: bool, rng: np.random.Generator
-) -> tuple[Chain, int]:
+    chains: Chains, assignment: Assignment, rng: np.random.Generator
+) -> tuple[Chains, Arrays]:
     """Let each candidate choose between a cluster of its own and the others. Also counts the changes."""
-    points = chain.pick(min(CANDIDATES, len(groups) // 4 + 1), rng)
-    sizes = chain.statistics[:, 0]
+    likelihood, sizes = assignment.likelihood, chains.statistics[:, 0]
+    count = len(likelihood.points.values)
+    picked = assignment.candidates.points((len(chains), min(CANDIDATES, count // 4 + 1)), rng)
+    owners, points = np.divmod(np.unique(picked + count * np.arange(len(chains))[:, None]), count)
+    before, features = assignment.look_up(owners, points)
     # A host has a member that is no candidate, so it stays one whatever the candidates do.
-    is_host = sizes > np.bincount(chain.labels[points], minlength=chain.clusters)
-    points = points[is_host[chain.labels[points]] | (sizes[chain.labels[points]] == 1)]
-    hosts, before = np.flatnonzero(is_host), chain.labels[points]
-    if not len(points):
-        return chain, 0
+    is_host = sizes > np.bincount(before, minlength=len(sizes))
+    may_move = is_host[before] | (sizes[before] == 1)
+    owners, points, before, features = (each[may_move] for each in (owners, points, before, features))
 
-    alone = ~is_host[before]
-    statistics = likelihood.statistics(chain.shared, points, np.arange(len(points)), len(points))
-    parameters = likelihood.propose(chain.shared, statistics, rng)
-    parameters[alone] = chain.parameters[before[alone]]
-    pairs = np.repeat(points, len(hosts)), np.tile(hosts, len(points))
-    log_densities = np.column_stack(
-        [
-            likelihood.log_density(chain.shared, chain.parameters, *pairs).reshape(len(points), len(hosts)),
-            likelihood.log_evidence(chain.shared, statistics, parameters),
-        ]
-    )
-
-    wide = chain.widened(len(points))
-    own = np.where(alone, before, chain.clusters + np.arange(len(points)))
+    alone, shared, hosts = ~is_host[before], chains.shared_by(owners), np.flatnonzero(is_host)
+    parameters = likelihood.propose(shared, features, rng)
+    parameters[alone] = chains.parameters[before[alone]]
+    wide, after = chains.widened(owners), before.copy()
+    own = np.where(alone, before, len(sizes) + np.arange(len(points)))
     wide.parameters[own] = parameters
-    count_weight = 1 / chain.alpha if hierarchical else 0.0
-    after, log_rest = _reseat(
-        log_densities, hosts, own, before, groups[points], wide.counts, wide.log_top,
-        chain.log_rest, count_weight, chain.gamma, rng,
-    )  # fmt: skip
-    wide.labels[points] = after
+    log_evidence = likelihood.log_evidence(shared, features, parameters)
+    seats = Seats(
+        natural=np.ascontiguousarray(likelihood.natural(chains.parameters[hosts]).T),
+        hosts=hosts,
+        host_edges=edges_of(chains.owners[hosts], len(chains)),
+        counts=wide.counts,
+        log_top=wide.log_top,
+        log_rest=wide.log_rest,
+        count_weights=assignment.hierarchical / chains.alpha,
+        gamma=chains.gamma,
+    )
+    reseat(Guests(owners, likelihood.points.groups[points], features, log_evidence, own, after), seats, rng)
+
     moved = after != before
-    np.subtract.at(wide.statistics, before[moved], statistics[moved])
-    np.add.at(wide.statistics, after[moved], statistics[moved])
-    return replace(wide, log_rest=log_rest).occupied(), int(np.count_nonzero((after == own) != alone))
-
-
-@kernel
-def _reseat(
-    log_densities: np.ndarray,
-    hosts: np.ndarray,
-    own: np.ndarray,
-    before: np.ndarray,
-    groups: np.ndarray,
-    counts: np.ndarray,
-    log_top: np.ndarray,
-    log_rest: float,
-    count_weight: float,
-    gamma: float,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, float]:
-    """Draw the candidates' clusters in turn, keeping `counts` and `log_top` up to date."""
-    after = np.empty(len(own), np.int32)
-    odds = np.empty(len(hosts) + 1)
-    for candidate in range(len(own)):
-        group, mine = groups[candidate], own[candidate]
-        counts[group, before[candidate]] -= 1
-        log_rest = np.logaddexp(log_rest, log_top[mine])
-        log_top[mine] = -np.inf
-
-        for index in range(len(hosts)):
-            seated = counts[group, hosts[index]] * count_weight
-            log_weight = log_top[hosts[index]]
-            odds[index] = np.log(np.exp(log_weight) + seated) if seated else log_weight
-        odds[-1] = log_rest
-        peak, total = -np.inf, 0.0
-        for index in range(len(odds)):
-            odds[index] += log_densities[candidate, index]
-            peak = max(peak, odds[index])
-        for index in range(len(odds)):
-            total += np.exp(max(odds[index] - peak, -100.0))
-            odds[index] = total
-        target, choice = rng.random() * total, 0
-        while choice < len(hosts) and odds[choice] < target:
-            choice += 1
-
-        if choice < len(hosts):
-            after[candidate] = hosts[choice]
-        else:
-            drop = rng.standard_exponential() / gamma  # a Beta(1, γ) share of the rest
-            after[candidate], log_top[mine] = mine, log_rest + np.log(-np.expm1(-drop))
-            log_rest -= drop
-        counts[group, after[candidate]] += 1
-    return after, log_rest
+    np.subtract.at(wide.statistics, before[moved], features[moved])
+    np.add.at(wide.statistics, after[moved], features[moved])
+    return wide.occupied(), {"births_and_deaths": np.bincount(owners, (after == own) != alone, len(chains))}

@@ -1,155 +1,173 @@
-"""The iteration: births and deaths, splits and merges, retilings, then blocked Gibbs sweeps."""
+"""The iteration: blocked Gibbs sweeps, the first followed by births and the second by splits and merges.
 
-from collections.abc import Callable
+Each sweep runs: weights | counts, new atoms from the prior, labels | weights and atoms, a move, and then
+parameters | labels. Only the labels' sums reach the host, so the state does not grow with the points.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpusampler.backends.cpu.counts import count_labels
-from gpusampler.backends.sweeps import SweepInput, SweepOutput
-from gpusampler.core.protocols import Arrays, Iteration, Role, Variable, stack_padded
+from gpusampler.backends.cpu.counts import log_dirichlet_variates
+from gpusampler.backends.labelled import Key, Mixtures
+from gpusampler.core.family import Batching
+from gpusampler.core.protocols import Arrays, Iteration, Role, Variable
+from gpusampler.mcmc.mixture.assignment import Assignment
 from gpusampler.mcmc.mixture.birth import birth_and_death
-from gpusampler.mcmc.mixture.chain import Chain, pack, unpack
+from gpusampler.mcmc.mixture.candidates import Candidates
+from gpusampler.mcmc.mixture.chains import Chains, edges_of
 from gpusampler.mcmc.mixture.likelihood import Likelihood
-from gpusampler.mcmc.mixture.retiling import Retiling
+from gpusampler.mcmc.mixture.priors import BoundedHierarchy
 from gpusampler.mcmc.mixture.split_merge import split_and_merge
-from gpusampler.mcmc.weights import HierarchicalDirichletProcess, WeightPrior, Weights
+from gpusampler.mcmc.weights import (
+    HierarchicalDirichletProcess,
+    WeightPrior,
+    Weights,
+)
 
-FREE_ABOVE = 0.2  # a cluster expected to get fewer tables than this sits a sweep out
-LOWEST_LOG_WEIGHT = -1e30  # fits float32
+Move = Callable[[Chains, Assignment, np.random.Generator], tuple[Chains, Arrays]]
 
+MOVES: tuple[Move, ...] = (birth_and_death, split_and_merge)
 MOVE_VARIABLES = {
     "births_and_deaths": Variable(Role.STATISTIC, description="one-point clusters made or removed"),
     "splits": Variable(Role.STATISTIC, description="splits accepted"),
     "merges": Variable(Role.STATISTIC, description="merges accepted"),
 }
-RETILING_VARIABLES = {"retilings": Variable(Role.STATISTIC, description="neighbourhoods of clusters redrawn")}
-_COUNTED = (*MOVE_VARIABLES, *RETILING_VARIABLES)
+KERNELS_DOMINATE = 20_000  # points, above which a CPU gains more from a second batch than from one launch
+_BY_CHAIN = ("log_rest", "alpha", "gamma", "log_likelihood")
+_SHARED = "shared_"
 
 
-@dataclass(frozen=True)
+def batching(device: str, chains: int | None, rows: int) -> Batching:
+    """The host's work on a batch is mostly fixed, so chains share it. Two batches overlap with kernels."""
+    chains = chains or 4
+    if device == "cpu":
+        return Batching(chains, 2 if rows > KERNELS_DOMINATE else 4)
+    return Batching(chains, 4 * -(-chains // 8))  # half, in whole superchains
+
+
+@dataclass(frozen=True, kw_only=True)
 class MixtureSampler:
     """A `Sampler` for a DP or HDP mixture. Its records are those of `describe`, and counts of moves."""
 
     likelihood: Likelihood
-    groups: np.ndarray  # of each point, from 0; all 0 under a DP
+    candidates: Candidates
     prior: WeightPrior
-    describe: Callable[[Chain], Arrays]
+    describe: Callable[[Chains, np.ndarray], Arrays]  # also given the log weights (clusters, groups)
     start_clusters: int = 1
-    sweeps: int = 1  # an iteration
-    moves: bool = True  # False leaves plain blocked Gibbs
-    group_count: int = 1  # at least; groups may be empty
-    retiling: Retiling | None = None
+    sweeps: int = len(MOVES)  # an iteration
+    moves: Sequence[Move] = MOVES  # none leaves plain blocked Gibbs
+    # Gives an HDP so many atoms, and no moves. The state holds it, so that a run keeps its own posterior.
+    bound: int = 0
 
     @property
     def hierarchical(self) -> bool:
         return isinstance(self.prior, HierarchicalDirichletProcess)
 
     def start(self, iteration: Iteration) -> Arrays:
-        """Clusters around points drawn at random."""
-        points, rng = len(self.groups), iteration.rng
-        clusters = min(self.start_clusters, points)
-        shape = (max(self.group_count, self.groups.max() + 1), clusters)
-        log_even = np.full(shape, -np.log(clusters + 1))
-        chains = []
-        for _ in iteration.chains:
-            shared, seeds = self.likelihood.start(rng), rng.choice(points, clusters, replace=False)
-            statistics = self.likelihood.statistics(shared, seeds, np.arange(clusters), clusters)
-            chain = Chain(
-                shared=shared,
-                labels=np.zeros(points, np.int32),
-                parameters=self.likelihood.propose(shared, statistics, rng),
-                statistics=statistics,
-                counts=np.zeros(shape, np.int64),
-                log_top=log_even[0],
-                log_rest=log_even[0, 0],
-                log_weights=log_even,
-                alpha=float(clusters),
-                gamma=float(clusters),
-                log_likelihood=0.0,
-                interest=np.full(points, 1 / points, np.float32),
-                usual_clusters=clusters,
-            )
-            chains.append(chain)
-        chains = self._sweep([(chain, clusters) for chain in chains], iteration, 0)
-        return pack(chains) | {name: np.zeros(len(chains)) for name in _COUNTED}
+        """Clusters of equal weight, around points drawn at random."""
+        likelihood, rng, count = self.likelihood, iteration.rng, len(iteration.chains)
+        clusters = min(self.start_clusters, len(likelihood.points.values), self.bound or self.start_clusters)
+        owners, log_even = np.arange(count).repeat(clusters), -np.log(clusters + 1)
+        seeds = likelihood.points.features(likelihood.guess(self.candidates.points(len(owners), rng)))
+        shared = {name: np.stack([value] * count) for name, value in likelihood.start().items()}
+        chains = Chains(
+            owners=owners,
+            parameters=likelihood.propose({name: x[owners] for name, x in shared.items()}, seeds, rng),
+            statistics=seeds,
+            counts=np.zeros((len(owners), likelihood.points.group_count), np.int64),
+            log_top=np.full(len(owners), log_even),
+            shared=shared,
+            log_rest=np.full(count, log_even),
+            alpha=np.full(count, float(clusters)),
+            gamma=np.full(count, float(clusters)),
+            log_likelihood=np.zeros(count),
+        )
+        key = Key(iteration.seed, 0, iteration.chains.start)
+        chains, _ = self._sweep(chains, np.full(chains.counts.shape, log_even), key, rng)
+        return self.pack(likelihood.update(chains, rng), rng) | {"bound": np.array(self.bound)}
 
     def step(self, state: Arrays, iteration: Iteration) -> Arrays:
-        chains = unpack(state)
-        changes = np.zeros((len(chains), len(_COUNTED)))
-        for index, chain in enumerate(chains if self.moves else ()):
-            if iteration.tuning:
-                chain = self._tune(chain, iteration.number)
-            context = self.likelihood, self.groups, self.hierarchical, iteration.rng
-            chain, births = birth_and_death(chain, *context)
-            chain, splits, merges = split_and_merge(chain, *context)
-            retilings = 0
-            if self.retiling:
-                chain, retilings = self.retiling(chain, self.likelihood, self.groups, iteration.rng)
-            chains[index], changes[index] = chain, (births, splits, merges, retilings)
+        chains, rng, bound = self.unpack(state), iteration.rng, int(state.get("bound", 0))
+        prior, moves = self.prior, iter(self.moves)
+        changes: Arrays = {}
+        if bound and isinstance(prior, HierarchicalDirichletProcess):
+            prior, moves = BoundedHierarchy(prior, bound), iter(())
         for number in range(iteration.number * self.sweeps, (iteration.number + 1) * self.sweeps):
-            chains = self._sweep(
-                [self._redraw_weights(chain, iteration.rng) for chain in chains], iteration, number
-            )
-        return pack(chains) | dict(zip(_COUNTED, changes.T, strict=True))
+            key = Key(iteration.seed, number, iteration.chains.start)
+            chains, assignment = self._sweep(*self._redraw_weights(chains, prior, rng), key, rng)
+            if move := next(moves, None):
+                chains, counted = move(chains, assignment, rng)
+                changes |= counted
+            chains = self.likelihood.update(chains, rng)
+        return self.pack(chains, rng) | changes | {"bound": np.array(bound)}
 
     def record(self, state: Arrays) -> Arrays:
-        described = [self.describe(chain) for chain in unpack(state)]
-        values = {name: stack_padded([np.asarray(each[name]) for each in described]) for name in described[0]}
-        return values | {name: state[name] for name in _COUNTED}
+        chains = self.unpack(state)
+        log_weights = state["log_weights"].swapaxes(1, 2)[chains.held]
+        return self.describe(chains, log_weights) | {name: state[name] for name in MOVE_VARIABLES}
 
-    def _tune(self, chain: Chain, iteration: int) -> Chain:
-        """Give half of the moves' attention to the worst-fitted points, and share half among clusters."""
-        points = np.arange(len(self.groups))
-        sizes = chain.statistics[:, 0].take(chain.labels)
-        fits = self.likelihood.log_density(chain.shared, chain.parameters, points, chain.labels) + np.log(
-            sizes
+    def pack(self, chains: Chains, rng: np.random.Generator) -> Arrays:
+        """The state, padded to the widest chain, with each group's weights: π ~ Dirichlet(αβ + counts)."""
+        counts, log_top = chains.padded(chains.counts).swapaxes(1, 2), chains.padded(chains.log_top, -np.inf)
+        log_weights = log_top[:, None]
+        if self.hierarchical:
+            shapes = chains.alpha[:, None] * np.exp(np.column_stack([log_top, chains.log_rest]))
+            shapes = shapes[:, None].repeat(counts.shape[1], axis=1)
+            shapes[:, :, :-1] += counts
+            log_weights = log_dirichlet_variates(shapes, rng)[:, :, :-1]
+        return {
+            "clusters": chains.clusters,
+            "parameters": chains.padded(chains.parameters),
+            "counts": counts,
+            "log_top": log_top,
+            "log_weights": log_weights,
+            **{name: getattr(chains, name) for name in _BY_CHAIN},
+            **{_SHARED + name: values for name, values in chains.shared.items()},
+            **{name: np.zeros(len(chains)) for name in MOVE_VARIABLES},
+        }
+
+    def unpack(self, state: Arrays) -> Chains:
+        """The chains, with no statistics but their clusters' sizes."""
+        held = np.arange(state["log_top"].shape[1]) < state["clusters"][:, None]
+        counts = state["counts"].swapaxes(1, 2)[held]
+        return Chains(
+            owners=np.nonzero(held)[0],
+            parameters=state["parameters"][held],
+            statistics=counts.sum(axis=1, keepdims=True),
+            counts=counts,
+            log_top=state["log_top"][held],
+            shared={name: state[_SHARED + name] for name in self.likelihood.start()},
+            **{name: state[name] for name in _BY_CHAIN},
         )
-        misfit = np.empty(len(points))
-        misfit[np.argsort(fits)] = 1 / (points + 1 + len(points) / 1000)
-        now = (misfit / misfit.sum() + 1 / (sizes * chain.clusters)) / 2
-        rate = min(0.5, 4 / max(iteration, 1))
-        interest = ((1 - rate) * chain.interest + rate * now).astype(np.float32)
-        return replace(chain, interest=interest, usual_clusters=chain.clusters)
 
-    def _redraw_weights(self, chain: Chain, rng: np.random.Generator) -> tuple[Chain, int]:
-        """New weights, with the clusters that take part in the next sweep first, and their number.
-
-        Those are all clusters above a small weight, occupied or not. The choice ignores the labels, so a
-        sweep among them alone is an exact Gibbs step, with no truncation.
-        """
-        old = (chain.log_weights, chain.log_top, chain.log_rest, chain.alpha, chain.gamma)
-        weights, _ = self.prior.redraw(Weights(*(np.array([each]) for each in old)), chain.counts[None], rng)
-        alpha, sizes = weights.alpha[0], chain.counts.sum(axis=1)
-        tables = (alpha * np.log1p(sizes / alpha)).sum() if self.hierarchical else sizes.sum()
-        is_free = weights.log_top[0] > np.log(FREE_ABOVE / max(tables, 1.0))
-        free, held = np.flatnonzero(is_free), np.flatnonzero(~is_free[: chain.clusters])
-        unborn = free[free >= chain.clusters]
-        wide = chain.widened(len(is_free) - chain.clusters)
-        if len(unborn):
-            wide.parameters[unborn] = self.likelihood.prior(chain.shared, len(unborn), rng)
-        wide = replace(
-            wide,
-            log_weights=np.maximum(weights.log_weights[0], LOWEST_LOG_WEIGHT),
-            log_top=weights.log_top[0],
-            log_rest=weights.log_rest[0],
-            alpha=alpha,
-            gamma=weights.gamma[0],
+    def _redraw_weights(
+        self, chains: Chains, prior: WeightPrior, rng: np.random.Generator
+    ) -> tuple[Chains, np.ndarray]:
+        """The chains with every atom that could take a point, and the atoms' log weights by group."""
+        log_top = chains.padded(chains.log_top, -np.inf)
+        old = Weights(log_top[:, None], log_top, chains.log_rest, chains.alpha, chains.gamma)
+        weights, sources = prior.redraw(old, chains.padded(chains.counts).swapaxes(1, 2), rng)
+        held = weights.held
+        owners, source = np.nonzero(held)[0], sources[held]
+        parameters, unborn = (
+            chains.parameters[edges_of(chains.owners, len(chains))[owners] + source],
+            source < 0,
         )
-        return wide.select(np.concatenate([free, held])), len(free)
+        if unborn.any():
+            parameters[unborn] = self.likelihood.prior(
+                chains.shared_by(owners[unborn]), int(unborn.sum()), rng
+            )
+        chains = replace(chains, log_rest=weights.log_rest, alpha=weights.alpha, gamma=weights.gamma)
+        wide = replace(chains, owners=owners, parameters=parameters, log_top=weights.log_top[held])
+        return wide, weights.log_weights.swapaxes(1, 2)[held]
 
-    def _sweep(self, chains: list[tuple[Chain, int]], iteration: Iteration, number: int) -> list[Chain]:
-        inputs = [SweepInput(c.shared, c.parameters, c.log_weights, c.labels, free) for c, free in chains]
-        outputs = self.likelihood.sweep(inputs, iteration, number)
-        return [
-            self._refit(chain, out, iteration.rng) for (chain, _), out in zip(chains, outputs, strict=True)
-        ]
-
-    def _refit(self, chain: Chain, swept: SweepOutput, rng: np.random.Generator) -> Chain:
-        counts = count_labels(self.groups, swept.labels, *chain.counts.shape)
-        changed = {name: value for name, value in vars(swept).items() if value is not None}
-        chain = replace(chain, counts=counts, **changed).occupied()
-        shared, parameters = self.likelihood.update(
-            chain.shared, chain.parameters, chain.statistics, chain.labels, rng
-        )
-        return replace(chain, shared=shared, parameters=parameters)
+    def _sweep(
+        self, chains: Chains, log_weights: np.ndarray, key: Key, rng: np.random.Generator
+    ) -> tuple[Chains, Assignment]:
+        mixtures = Mixtures(chains.parameters, log_weights, edges_of(chains.owners, len(chains)))
+        swept = self.likelihood.sweep(mixtures, key, rng)
+        rows = np.maximum(np.cumsum(swept.statistics[:, 0] > 0) - 1, 0)
+        assignment = Assignment(self.likelihood, self.candidates, self.hierarchical, key, rows)
+        return replace(chains, **swept._asdict()).occupied(), assignment

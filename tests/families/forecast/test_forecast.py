@@ -46,9 +46,6 @@ def test_conditioning_matches_simulation():
     quantiles, chance = conditional.forecast(known, log_weights, levels, np.quantile(left, [0.3]))
     assert (left[:, None] < quantiles[0, 0]).mean(axis=0) == pytest.approx(levels, abs=0.012)
     assert chance == pytest.approx(0.3, abs=0.012)
-    grid = np.linspace(*quantiles[0, 0, [0, 2]], 200)
-    densities = conditional.target_log_densities(known.repeat(200, axis=0), grid, log_weights)
-    assert np.trapezoid(np.exp(densities), grid) == pytest.approx(0.9, abs=1e-3)
 
 
 @pytest.mark.parametrize("at", ["10k", "20k", "35k"])
