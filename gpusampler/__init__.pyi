@@ -1,10 +1,13 @@
 from .analysis.arrivals import arrivals as arrivals
 from .analysis.awards import awards as awards
+from .analysis.comparison import compare as compare
 from .analysis.grading import grade as grade
 from .analysis.patterns import patterns as patterns
 from .analysis.places import places as places
+from .analysis.pointwise import to_arviz as to_arviz
 from .analysis.prediction import predict as predict
 from .analysis.scoring import score as score
+from .analysis.simulation import simulate as simulate
 from .analysis.standards import standards as standards
 from .analysis.summary import summary as summary
 from .analysis.tables.table import table as table

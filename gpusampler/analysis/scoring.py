@@ -1,6 +1,7 @@
 """`score`: how well a fit predicts rows that it has not seen."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, overload
 
 import numpy as np
 import pandas as pd
@@ -10,26 +11,48 @@ from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.results import Source
 from gpusampler.families.registry import family_of, models_with
-from gpusampler.trace.reading import Fit, is_converged, mark_convergence, open_fit, require_model, settings_of
+from gpusampler.trace.reading import (
+    Fit,
+    input_rows,
+    inputs_of,
+    is_converged,
+    mark_convergence,
+    open_fit,
+    require_model,
+    settings_of,
+)
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
+Sources = Source | Sequence[Source] | None
+Columns = Mapping[str, str] | None
+
+
+@overload
+def score(fit: Fit, sources: Sources = None, *, by: None = None, columns: Columns = None) -> pd.Series: ...
+@overload
+def score(fit: Fit, sources: Sources = None, *, by: str, columns: Columns = None) -> pd.DataFrame: ...
 def score(
-    fit: Fit, sources: Source | Sequence[Source] | None = None, *, columns: Mapping[str, str] | None = None
-) -> pd.Series:
+    fit: Fit, sources: Sources = None, *, by: str | None = None, columns: Columns = None
+) -> pd.Series | pd.DataFrame:
     """The mean log posterior predictive density of `sources`, or of the rows that the fit held out.
 
     For a finishing-time model it is the density of the time in hours. Beside `mean_log_density` are its
     `standard_error`, the `rows` read, those `scored`, those `skipped` by reason, and the mean `by_race`.
+
+    `by="row"` gives a table instead: each `row`, counted from 1, its `log_density`, or the `reason` for none.
     """
+    if by not in (None, "row"):
+        raise InputError(f"{option('by')} takes only row, not {by!r}")
     fit = open_fit(fit)
     require_model(fit, models_with(lambda family: family.log_densities), "score")
     if sources is None and not settings_of(fit).holdout:
         raise InputError(
             f"this fit held nothing out: give a file to score, or fit with {option('holdout', 0.2)}"
         )
-    log_densities = family_of(fit.attrs["model"]).log_densities
-    assert log_densities is not None
-    rows = log_densities(fit, sources, columns or {})
+    rows = log_densities(fit, sources, columns)
     scored = rows[rows["log_density"].notna()]
     skipped = {
         str(reason): int(count)
@@ -39,6 +62,8 @@ def score(
     if scored.empty:
         reasons = ", ".join(f"{reason} ({count:,})" for reason, count in skipped.items())
         raise InputError(f"no row can be scored: {reasons or 'there is none'}")
+    if by:
+        return mark_convergence(_by_row(fit, sources, rows), fit)
     values = scored["log_density"]
     by_race = values.groupby(scored["race"], observed=True).mean() if "race" in scored else pd.Series()
     facts = {
@@ -56,6 +81,23 @@ def score(
     result = mark_convergence(pd.Series(facts, dtype=object), fit)
     result.attrs["notes"] = list(rows.attrs.get("notes", ()))
     return result
+
+
+def log_densities(fit: "xr.DataTree", sources: Sources, columns: Columns) -> pd.DataFrame:
+    of_family = family_of(fit.attrs["model"]).log_densities
+    assert of_family is not None
+    return of_family(fit, sources, columns or {})
+
+
+def _by_row(fit: "xr.DataTree", sources: Sources, rows: pd.DataFrame) -> pd.DataFrame:
+    places = input_rows(fit)[inputs_of(fit)["held_out"]] if sources is None else np.arange(len(rows))
+    labels = [name for name in rows if name not in ("log_density", "skipped")]
+    table = rows[[*labels, "log_density"]].assign(reason=rows["skipped"].astype(str)).reset_index(drop=True)
+    table.insert(0, "row", places + 1)
+    if isinstance(sources, pd.DataFrame) and len(sources) == len(table):
+        table.index = sources.index
+    table.attrs = {"of": rows.attrs.get("of"), "notes": list(rows.attrs.get("notes", ()))}
+    return table
 
 
 def as_text(facts: pd.Series) -> str:

@@ -31,7 +31,7 @@ JOBS: dict[str, dict[str, tuple[str, ...]]] = {
     "Look into a fit": {
         "report": ('race.h5 -o race.html --title "Our marathon"',),
         "summary": ("race.h5",),
-        "score": ("race.h5 next-year.csv",),
+        "score": ("race.h5 next-year.csv", "race.h5 next-year.csv --by row -o rows.csv"),
         "compare": ("fair.h5 addp.h5",),
         "simulate": ("race.h5 -o simulated.csv",),
         "places": ("places.h5 -o places.geojson",),

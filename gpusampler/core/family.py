@@ -12,7 +12,7 @@ from gpusampler.core.settings import Settings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-    from xarray import DataTree
+    from xarray import Dataset, DataTree
 
 Sources: TypeAlias = "str | PathLike[str] | DataFrame | Sequence[str | PathLike[str] | DataFrame]"
 
@@ -75,6 +75,23 @@ class Forecaster(Protocol):
         """The runners of the fit's own `times`."""
 
 
+class Pointwise(Protocol):
+    """A fit's own rows under chosen draws. `rows` are places among those that it used, held out or not."""
+
+    name: str  # of the observed variable
+    scored: str  # what `log_likelihoods` is the density of
+    observed: np.ndarray  # by row, in the units of that density
+
+    def log_likelihoods(self, rows: np.ndarray) -> np.ndarray:
+        """(draws, rows), with the assignments summed out."""
+
+    def replicates(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(draws, rows): what might have been observed instead."""
+
+    def labels(self, rows: np.ndarray) -> "DataFrame":
+        """What the model is given of each row, such as its race, sex and age."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Family:
     """Models that share their inputs, moves and predictions. `families.registry` lists them all."""
@@ -89,6 +106,12 @@ class Family:
     prepare: Callable[[Sources, Settings, Mapping[str, str]], Prepared] | None = None
     # For `score`: `log_density` and `skipped` for each row of the files, or with none for each held-out row.
     log_densities: Callable[["DataTree", "Sources | None", Mapping[str, str]], "DataFrame"] | None = None
+    # For `compare`: the input that holds each row's data, and then any that say what its columns are.
+    observed: tuple[str, ...] = ()
+    # For leave-one-out and `to_arviz`: from a fit, and its chosen draws along a dimension "sample".
+    pointwise: Callable[["DataTree", "Dataset"], Pointwise] | None = None
+    # For `simulate`: a table that `prepare` reads, with new values for these of the fit's rows.
+    simulate: Callable[["DataTree", np.ndarray, np.random.Generator], "DataFrame"] | None = None
     forecaster: type[Forecaster] | None = None
     # For the `stable` rule: from the built model, each kind of answer and its error in tolerances, cheapest
     # first. A family without it must converge.

@@ -38,6 +38,8 @@ _TABLES = {
     "status,converged,.*,device,action,trace,error": _FIGURES,
     "race,slower_min,low,high": _FIGURES,
     "from_s,to_s,expected,low,high": _FIGURES,
+    "simulated": Kind("a simulated field", True),
+    "row,(.*,)?log_density,reason": _FIGURES,
     "mean_log_density,difference,standard_error": _FIGURES,
 }
 _PAGE = re.compile(

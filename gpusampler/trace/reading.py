@@ -96,6 +96,12 @@ def inputs_of(fit: "xr.DataTree") -> Arrays:
     return {str(name): values.to_numpy() for name, values in fit["constant_data"].data_vars.items()}
 
 
+def input_rows(fit: "xr.DataTree") -> np.ndarray:
+    """Each used row's place among those read, from 0. A trace that lacks them counts the used rows alone."""
+    inputs = inputs_of(fit)
+    return inputs["row"] if "row" in inputs else np.arange(len(inputs["held_out"]))
+
+
 def account_of(fit: "xr.DataTree") -> dict[str, Any]:
     """Rows read, used and skipped, and the reader's notes."""
     return json.loads(fit.attrs["reading"])
@@ -126,14 +132,18 @@ def require_model(fit: "xr.DataTree", models: tuple[str, ...], purpose: str) -> 
         raise InputError(f"{purpose} needs a fit of {' or '.join(models)}, and this is {fit.attrs['model']}")
 
 
+def require_draws(fit: "xr.DataTree") -> None:
+    if fit["posterior"].sizes["draw"] == 0:
+        raise InputError("the fit has no draws yet, as it is still in warm-up: let it run, or resume it")
+
+
 def sample_draws(fit: "xr.DataTree", count: int | None = None, group: str = "posterior") -> "xr.Dataset":
     """At most `count` draws, spread evenly over the chains, along a leading dimension "sample"."""
     import xarray as xr
 
     posterior = fit[group].to_dataset()
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
-    if draws == 0:
-        raise InputError("the fit has no draws yet, as it is still in warm-up: let it run, or resume it")
+    require_draws(fit)
     total = chains * draws
     count = total if count is None else min(count, total)
     chain, draw = np.divmod((2 * np.arange(count) + 1) * total // (2 * count), draws)

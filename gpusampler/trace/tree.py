@@ -17,6 +17,9 @@ class FitTree(xr.DataTree):
         lines = [f"  {name:<8}{value}" for name, value in self._facts().items()]
         return "\n".join([f"gpusampler fit of {self.attrs['model']}", *lines])
 
+    def __str__(self) -> str:
+        return repr(self)
+
     def _repr_html_(self) -> str:
         if not self._is_whole_fit():
             return super()._repr_html_()

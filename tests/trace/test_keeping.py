@@ -77,7 +77,7 @@ def test_commands_read_a_saved_fit_and_say_why_it_cannot_go_on(capsys):
 
 def test_a_fit_shows_a_few_lines_and_its_groups_show_their_arrays():
     fit = gpusampler.fit("town.csv", holdout=0.2, **QUICK)
-    for text in (repr(fit), fit._repr_html_(), repr(pickle.loads(pickle.dumps(fit)))):
+    for text in (str(fit), fit._repr_html_(), repr(pickle.loads(pickle.dumps(fit)))):
         assert len(text) < 1000
         assert all(x in text for x in ("addp", "NOT CONVERGED", "200 of 200 rows, with 20% held out"))
     assert "shift_min" in repr(fit["posterior"]) and "shift_min" in fit["posterior"]._repr_html_()

@@ -89,7 +89,10 @@ class GaussianMixture:
 
 def mixtures(fit: "xr.DataTree", count: int) -> list[GaussianMixture]:
     """At most `count` of a fit's draws, without the trace's padding."""
-    draws = sample_draws(fit, count, "snapshots")
+    return mixtures_of(sample_draws(fit, count, "snapshots"))
+
+
+def mixtures_of(draws: "xr.Dataset") -> list[GaussianMixture]:
     return list(map(_unpadded, *(draws[name].to_numpy().astype(float) for name in _STORED)))
 
 

@@ -9,6 +9,7 @@ from gpusampler.families.finish.forms import CURVE_PRIORS, FINISH_MODELS, prior_
 from gpusampler.families.finish.inputs import prepare
 from gpusampler.families.finish.model import FinishModel
 from gpusampler.families.finish.moves.sampler import FinishSampler
+from gpusampler.families.finish.predictions.pointwise import FinishPointwise, simulate
 from gpusampler.families.finish.predictions.scores import log_densities
 from gpusampler.families.finish.reference import ReferenceCurves
 from gpusampler.families.finish.reported import Reported
@@ -55,5 +56,8 @@ FINISH = Family(
     build=FinishFit,
     priors=priors,
     log_densities=log_densities,
+    observed=("finish_s",),
+    pointwise=FinishPointwise,
+    simulate=simulate,
     batching=batching,
 )

@@ -9,6 +9,7 @@ from gpusampler.families.pacing.answers import answer_errors
 from gpusampler.families.pacing.inputs import prepare
 from gpusampler.families.pacing.model import PacingModel
 from gpusampler.families.pacing.predictions import PacingForecaster
+from gpusampler.families.pacing.simulation import simulate
 from gpusampler.mcmc.mixture.sampler import batching
 
 PACING = Family(
@@ -18,6 +19,8 @@ PACING = Family(
     priors=lambda model: asdict(model.priors),
     answer_errors=answer_errors,
     log_densities=partial(log_densities, PacingForecaster),
+    observed=("times", "km"),
+    simulate=simulate,
     forecaster=PacingForecaster,
     batching=batching,
 )

@@ -15,4 +15,5 @@ PLACES = Family(
     answer_errors=answer_errors,
     log_densities=log_densities,
     batching=batching,
+    observed=("positions",),
 )

@@ -20,13 +20,15 @@ DRAWS = 200
 def log_densities(
     fit: "xr.DataTree", sources: Source | Sequence[Source] | None, columns: Mapping[str, str] | None
 ) -> pd.DataFrame:
-    """`log_density` and `skipped` for each stay point of `sources`, or of the held-out stays."""
+    """`log_density`, `skipped` and `stay` for each stay point of `sources`, or of the held-out stays."""
     inputs = inputs_of(fit)
-    positions, notes = inputs["positions"][inputs["held_out"]], []
+    positions, stay, notes = inputs["positions"][inputs["held_out"]], inputs["stay"][inputs["held_out"]], []
     if sources is not None:
         points, account = read_stay_points(sources, settings_of(fit), columns)
-        positions, notes = points.positions, account["notes"][:-1]
+        positions, stay, notes = points.positions, points.stay, account["notes"][:-1]
     plane = to_plane(positions, inputs["origin"])
-    table = pd.DataFrame({"log_density": predictive_log_density(mixtures(fit, DRAWS), plane), "skipped": ""})
+    table = pd.DataFrame(
+        {"log_density": predictive_log_density(mixtures(fit, DRAWS), plane), "skipped": "", "stay": stay}
+    )
     table.attrs = {"of": "the positions of stay points, per square metre", "notes": notes}
     return table
