@@ -19,6 +19,7 @@ from gpusampler.families.registry import family_of, models_with
 from gpusampler.mcmc.psis import highest_reliable_k
 from gpusampler.trace.reading import (
     Fit,
+    caveat,
     fitted_files,
     input_rows,
     inputs_of,
@@ -93,9 +94,9 @@ def compare(
         scores = [_from(log_densities(each.fit, sources, columns)) for each in candidates]
     table = _ranked(candidates, scores, method, notes)
 
-    if unfinished := [each.name for each in candidates if not is_reliable(each.fit)]:
-        message = f"Not converged, so these results may be wrong: {', '.join(unfinished)}."
-        warnings.warn(f"{message} Continue with `gpusampler resume`.", UnconvergedWarning, stacklevel=2)
+    if unfinished := [each for each in candidates if not is_reliable(each.fit)]:
+        message = f"{caveat(unfinished[0].fit)} That goes for {', '.join(x.name for x in unfinished)}."
+        warnings.warn(message, UnconvergedWarning, stacklevel=2)
         table["fit_converged"] = table["fit"].map({each.name: is_reliable(each.fit) for each in candidates})
     table.attrs = {
         "of": scores[0].of,

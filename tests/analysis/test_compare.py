@@ -14,7 +14,6 @@ from gpusampler.cli.app import run
 from gpusampler.data.simulate import simulate_results
 
 FIXTURES = Path(__file__).parents[1] / "trace/fixtures"
-pytestmark = pytest.mark.filterwarnings("ignore::gpusampler.UnconvergedWarning")
 
 
 @pytest.fixture(scope="module")
