@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -114,7 +115,7 @@ def _candidates(given: Sequence[Fit | Sequence[Fit] | Mapping[str, Fit]]) -> lis
         if isinstance(item, Mapping) and not isinstance(item, xr.DataTree):
             named += item.items()
         else:
-            several = item if isinstance(item, list | tuple) else [item]
+            several: Sequence[Any] = item if isinstance(item, list | tuple) else [item]
             named += [(each if isinstance(each, str | PathLike) else None, each) for each in several]
     if len(named) < 2:
         raise InputError("compare needs at least two fits")

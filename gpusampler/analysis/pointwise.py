@@ -102,7 +102,7 @@ def to_arviz(fit: Fit, *, draws: int | None = None, max_rows: int | None = None,
         if values.attrs["role"] != Role.STORED.value and not values.isnull().any()
     ]
     labels = pointwise.labels(rows).drop(columns="row", errors="ignore")
-    groups = {
+    groups: dict[str, Any] = {
         "posterior": posterior[whole],
         "sample_stats": fit["sample_stats"].to_dataset().isel(draw=thinned.places),
         "log_likelihood": by_draw(np.hstack([pointwise.log_likelihoods(x) for x in thinned.blocks(rows)])),
