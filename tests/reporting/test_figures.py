@@ -25,7 +25,7 @@ def lines_of(axes, colour):
     return [line.get_xydata() for line in axes.lines if line.get_color() == colour]
 
 
-@pytest.mark.parametrize("name", figures.__all__)
+@pytest.mark.parametrize("name", sorted({*figures.__all__} - {"arrival_counts"}))  # which takes a table
 def test_a_figure_comes_from_a_path_and_is_whole(trace, name):
     figure = getattr(figures, name)(trace(CASE_OF.get(name, "addp")))
     assert isinstance(figure, Figure) and figure.get_suptitle()
