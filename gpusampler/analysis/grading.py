@@ -3,16 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from gpusampler.analysis.margins import margin
+from gpusampler.analysis.outcome_grading import grade_rows, grade_values
 from gpusampler.analysis.tables.fairness import departing, grouped, top_shares
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
+from gpusampler.data.axes import Groups, with_axes
 from gpusampler.data.distances import fastest_possible_s, parse_distance, refuse_impossible_time
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.results import Source
@@ -61,13 +63,18 @@ def grade(
     sources: Source | Sequence[Source] | None = None,
     *,
     time: str | float | None = None,
-    sex: str | None = None,
+    sex: Groups = None,
     age: str | float | None = None,
+    outcome: str | float | None = None,
+    covariate: str | float | None = None,
+    group: Groups = None,
     distance: str | float | None = None,
     race: str | None = None,
     in_race: str | None = None,
-    reference_sex: str | None = None,
+    reference_sex: Groups = None,
     reference_age: str | float | None = None,
+    reference_group: Groups = None,
+    reference_covariate: str | float | None = None,
     standard: Source | None = None,
     columns: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
@@ -81,9 +88,28 @@ def grade(
     With no fit, as in `grade("results.csv")`, the curves are the reference's at `distance`. A whole field
     outside the fit is graded against its own rows, unless `race` names the fitted race or course that they
     were run in. A few runners are graded against the fit's largest course, or the reference field.
-    In a fit by group or covariate, `sex` and `age` take those. `attrs["notes"]` has remarks for the reader.
+
+    A fit of an outcome gives `centile` and `z_score` instead. `outcome`, `covariate` and `group` name the
+    columns of `sources` where those are not the fit's own, or with no `sources` give one row's values.
+    `attrs["notes"]` has remarks for the reader.
     """
     fit, sources = fit_and_sources(fit, sources)
+    if sources is not None:
+        columns = with_axes(columns, outcome, covariate, group)
+    elif group is not None or covariate is not None:
+        sex, age = _either(sex=sex, group=group), _either(age=age, covariate=covariate)
+    reference_sex = _either(reference_sex=reference_sex, reference_group=reference_group)
+    reference_age = _either(reference_age=reference_age, reference_covariate=reference_covariate)
+    fit = fit if fit is None else opened(fit, "grade")
+    if fit and fit.outcome:
+        fit.refuse_race_options(time=time, distance=distance, race=race, in_race=in_race, standard=standard)
+        fit.refuse_race_options(reference_sex=reference_sex, reference_age=reference_age)
+        if sources is not None and (sex, age) != (None, None):
+            raise InputError("grade takes either a file or one row's values")
+        table = grade_values(fit, outcome, age, sex) if sources is None else grade_rows(fit, sources, columns)
+        return mark_convergence(fit.noted(table), fit.fit)
+    if outcome is not None:
+        raise InputError(f"{option('outcome')} needs a fit that was made with it")
     if (sources is None) == (time is None) or (sources is not None and (sex, age) != (None, None)):
         raise InputError(
             f"grade takes either a results file, or one runner as {option('time')}, {option('sex')} and "
@@ -112,6 +138,14 @@ def grade(
     return mark_convergence(posterior.noted(table), posterior.fit)
 
 
+def _either(**names: Any) -> Any:
+    """The value of an option that has two names."""
+    given = [value for value in names.values() if value is not None]
+    if len(given) > 1:
+        raise InputError(f"{' and '.join(map(option, names))} are the same option: give one")
+    return given[0] if given else None
+
+
 def grade_field(
     fit: Fit | Posterior | None,
     sources: Source | Sequence[Source],
@@ -122,7 +156,7 @@ def grade_field(
     columns: Mapping[str, str] | None,
 ) -> GradedField:
     """`grade` of a file, for a command that also needs each runner's sex, age and race."""
-    posterior = opened(fit, "grade", distance)
+    posterior = opened(fit, "awards", distance)
     races = None if race is None else posterior.races(race)
     entrants = read_entrants(posterior, sources, columns, distance=distance, keep_rows=True)
     grader = _Grader(posterior, posterior.reference, None, leaders)

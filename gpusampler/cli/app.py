@@ -13,7 +13,8 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from gpusampler.cli.help import Command, Commands
+from gpusampler.cli.help import Commands
+from gpusampler.cli.repeats import StrictCommand
 from gpusampler.core.errors import InputError, SamplingError, note
 from gpusampler.core.spelling import command_line
 
@@ -65,7 +66,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         import_module(f"{__package__}.{module.name}")
     for command in app.registered_commands:
-        command.cls = Command
+        command.cls = StrictCommand
     try:
         with warnings.catch_warnings(), command_line():
             warnings.showwarning = _show_warning

@@ -10,7 +10,14 @@ import typer
 from typer import Option
 
 from gpusampler.cli.app import UNFINISHED, FitFile, app, note
-from gpusampler.cli.reading import ColumnOption, DistanceOption, parse_columns
+from gpusampler.cli.reading import (
+    ColumnOption,
+    CovariateOption,
+    DistanceOption,
+    GroupOption,
+    OutcomeOption,
+    parse_columns,
+)
 from gpusampler.core.errors import InputError
 from gpusampler.core.settings import Settings
 
@@ -54,8 +61,9 @@ def fit(
     weights: Annotated[
         str | None, _of_model("One set of cluster weights, or one a race.", "one|race")
     ] = None,
-    covariate: Annotated[str | None, _of_model("A numeric column in the place of age.", "COLUMN")] = None,
-    group: Annotated[str | None, _of_model("A column of labels in the place of sex.", "COLUMN")] = None,
+    outcome: OutcomeOption = None,
+    covariate: CovariateOption = None,
+    group: GroupOption = None,
     option: Annotated[list[str] | None, _of_model("Set a model's option. Repeatable.", "NAME=VALUE")] = None,
     no_reference: Annotated[
         bool,
@@ -82,11 +90,10 @@ def fit(
     force: Annotated[bool, _of_run("Replace the trace if it exists.", "--force")] = False,
 ) -> None:
     """Fit a model, until it is converged or stable, unless --draws is given."""
-    named = [f"{field}={name}" for field, name in (("covariate", covariate), ("group", group)) if name]
-    columns = parse_columns([*(column or ()), *named])
-    priors = _parse_pairs("--prior", prior or [])
-    options = _parse_pairs("--option", [*(option or ()), *([f"weights={weights}"] if weights else ())])
+    columns = parse_columns(column)
+    priors, options = _parse_pairs("--prior", prior or []), _parse_pairs("--option", option or [])
 
+    from gpusampler.data.axes import with_axes
     from gpusampler.run.display import Display
     from gpusampler.run.fitting import fitted, resources
     from gpusampler.run.request import Request
@@ -104,6 +111,7 @@ def fit(
         options=options,
         distance=distance,
         reference=not no_reference,
+        weights=weights,
     )
     with (
         resources(device, threads, max_time, scheduler, Display()) as (executor, controls),
@@ -111,7 +119,7 @@ def fit(
             files,
             output,
             request,
-            columns,
+            with_axes(columns, outcome, covariate, group),
             draws,
             executor,
             replace(controls, until_converged=until_converged),

@@ -11,15 +11,15 @@ from gpusampler.cli.table import CsvOutput, write_with_notes
 
 
 def _of_other_axes(help: str) -> Any:
-    return Option(help=help, metavar="COLUMN|VALUE", rich_help_panel="For a fit with --group or --covariate")
+    return Option(help=help, metavar="COLUMN|VALUE", rich_help_panel="For a fit of other quantities")
 
 
 def _of_runner(help: str, metavar: str) -> Any:
     return Option(help=help, metavar=metavar, rich_help_panel="One runner, in place of a file")
 
 
-def _of_reference(help: str, metavar: str, *names: str) -> Any:
-    return Option(*names, help=help, metavar=metavar, rich_help_panel="The reference runner")
+def _of_reference(help: str, metavar: str) -> Any:
+    return Option(help=help, metavar=metavar, rich_help_panel="The reference runner")
 
 
 @app.command()
@@ -46,19 +46,20 @@ def grade(
         str | None,
         _of_runner("Give the margin against this; for a marathon, by default boston.", "NAME|FILE"),
     ] = None,
-    group: Annotated[str | None, _of_other_axes("The file's column, or the one runner's group.")] = None,
-    covariate: Annotated[str | None, _of_other_axes("The file's column, or the one runner's value.")] = None,
-    reference_sex: Annotated[
-        str | None, _of_reference("By default M.", "M|F|X", "--reference-sex", "--reference-group")
+    outcome: Annotated[str | None, _of_other_axes("The file's column, or the one row's value.")] = None,
+    covariate: Annotated[str | None, _of_other_axes("Likewise.")] = None,
+    group: Annotated[list[str] | None, _of_other_axes("Likewise, once for each of the fit's groups.")] = None,
+    reference_sex: Annotated[str | None, _of_reference("By default M.", "M|F|X")] = None,
+    reference_age: Annotated[str | None, _of_reference("By default 28.", "AGE")] = None,
+    reference_group: Annotated[
+        list[str] | None, _of_reference("By default the largest. Repeatable.", "LABEL")
     ] = None,
-    reference_age: Annotated[
-        str | None, _of_reference("By default 28.", "AGE", "--reference-age", "--reference-covariate")
-    ] = None,
+    reference_covariate: Annotated[str | None, _of_reference("By default the median.", "VALUE")] = None,
 ) -> None:
     """Give each runner's percentile, graded time and rank across sexes and ages.
 
     A percentile is relative to the field of the runner's own race, and low is fast. In a terminal, one
-    runner gets the answer in words.
+    runner gets the answer in words. A fit of an --outcome gives centiles and z-scores.
     """
     from gpusampler.analysis.grading import fit_and_sources, grade
     from gpusampler.data.output import check_output
@@ -67,26 +68,26 @@ def grade(
     fit, files = fit_and_sources(paths[0], paths[1:] or None) if paths else (None, None)
     inputs = (paths or [])[fit is not None :]
     check_output(output, inputs)
-    named = [
-        f"{field}={name}" for field, name in (("group", group), ("covariate", covariate)) if name and files
-    ]
-    if not files:
-        sex, age = sex or group, age or covariate
     graded = grade(
         fit,
         files,
         time=time,
         sex=sex,
         age=age,
+        outcome=outcome,
+        covariate=covariate,
+        group=group or None,
         distance=distance,
         race=race,
         in_race=in_race,
         reference_sex=reference_sex,
         reference_age=reference_age,
+        reference_group=reference_group or None,
+        reference_covariate=reference_covariate,
         standard=standard,
-        columns=parse_columns([*(column or ()), *named]),
+        columns=parse_columns(column),
     )
-    if files or output or not sys.stdout.isatty():
+    if files or output or outcome or not sys.stdout.isatty():
         return write_with_notes(graded, output, inputs)
     print("\n".join(runner_sentences(graded)))
     for line in graded.attrs["notes"]:

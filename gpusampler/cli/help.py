@@ -14,7 +14,7 @@ JOBS: dict[str, dict[str, tuple[str, ...]]] = {
         "grade": ("--time 3:41:00 --sex F --age 52", "results.csv --distance 10k -o graded.csv"),
         "awards": ("results.csv --top 5 --one-prize", 'results.csv -o results.html --title "Town 10K"'),
         "standards": ("--top 10% --distance half", "race.h5 --standard boston-2026"),
-        "table": ("--of peak-ages", "years.h5 --of races"),
+        "table": ("--of peak-ages", "years.h5 --of races", "bmi.h5 --centiles 3,50,97 --at 1,2,5"),
     },
     "Plan and follow a race, from a fit of splits": {
         "predict": ("forecast.h5 --split half=1:45:00 --target 3:40:00", "forecast.h5 live.csv -o eta.csv"),
@@ -24,7 +24,11 @@ JOBS: dict[str, dict[str, tuple[str, ...]]] = {
     "Fit a model": {
         "demo": ("-o demo.html",),
         "check": ("results.csv", 'results.xlsx --column finish="Chip Time"'),
-        "fit": ("results.csv -o race.h5", '"boston-*.csv" --model forecast -o forecast.h5'),
+        "fit": (
+            "results.csv -o race.h5",
+            "boys.csv --outcome bmi --covariate age -o bmi.h5",
+            '"boston-*.csv" --model forecast -o forecast.h5',
+        ),
         "resume": ("race.h5", "race.h5 --draws 2000"),
         "batch": ("jobs.toml -o fits.csv",),
     },

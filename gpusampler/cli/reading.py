@@ -24,6 +24,20 @@ DistanceOption = Annotated[
         show_default=False,
     ),
 ]
+_AXES = "Other quantities"
+OutcomeOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLUMN", help="Any measured quantity, in the place of times.", rich_help_panel=_AXES
+    ),
+]
+CovariateOption = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Numbers in the place of age.", rich_help_panel=_AXES)
+]
+GroupOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Labels in the place of sex. Repeatable.", rich_help_panel=_AXES),
+]
 
 
 def parse_columns(pairs: list[str] | None) -> dict[str, str]:

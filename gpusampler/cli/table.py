@@ -37,18 +37,21 @@ def write_with_notes(table: "pd.DataFrame", output: Path | None, inputs: Sequenc
 def table(
     fit: OptionalFit = None,
     of: Annotated[
-        str,
+        str | None,
         Option(
             metavar="NAME",
-            help="shifts, sex-gap, peak-ages, clusters, cluster-curves, densities, fairness or races.",
+            help="shifts (the default for times), centiles (for an outcome), sex-gap, peak-ages, clusters, "
+            "cluster-curves, densities, fairness or races.",
         ),
-    ] = "shifts",
+    ] = None,
     race: Race = None,
     bands: Bands = None,
     time: Annotated[
         str | None,
         Option(metavar="H:MM:SS", help="For races: the usual year's finish; by default, the median."),
     ] = None,
+    centiles: Annotated[str | None, Option(metavar="3,50,97", help="For centiles: which.")] = None,
+    at: Annotated[str | None, Option(metavar="1,2,5", help="For centiles: the ages or covariates.")] = None,
     distance: DistanceOption = None,
     output: CsvOutput = None,
 ) -> None:
@@ -57,4 +60,5 @@ def table(
     from gpusampler.data.output import check_output
 
     check_output(output)
-    write_with_notes(table(fit, of, race=race, bands=bands, time=time, distance=distance), output)
+    found = table(fit, of, race=race, bands=bands, time=time, centiles=centiles, at=at, distance=distance)
+    write_with_notes(found, output)

@@ -7,16 +7,20 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.core.errors import InputError
+from gpusampler.data.axes import Groups, group_fields, with_axes
 from gpusampler.data.cells import median
 from gpusampler.data.gps_checking import are_fixes, check_fixes, describe_fixes
 from gpusampler.data.output import format_time
-from gpusampler.data.results import Results, Source, read_results
+from gpusampler.data.results import Results, Source, read_on_axes
 from gpusampler.data.segments import skip_impossible
 
 
 def check(
     sources: Source | Sequence[Source],
     *,
+    outcome: str | None = None,
+    covariate: str | None = None,
+    group: Groups = None,
     columns: Mapping[str, Any] | None = None,
     distance: str | float | None = None,
 ) -> pd.Series:
@@ -28,8 +32,9 @@ def check(
     `split_problem` (impossible splits, which matter only to models of splits) and `problem` (why `fit` would
     refuse them). The last two are None if all is well. GPS files get the entries of `check_fixes` instead.
     """
+    columns = with_axes(columns, outcome, covariate, group)
     try:
-        results = read_results(sources, columns=columns, distance=distance)
+        results = read_on_axes(sources, columns, distance)[0]
     except InputError:
         if are_fixes(sources, columns):
             return check_fixes(sources, columns)
@@ -39,6 +44,8 @@ def check(
         return check_fixes(sources, columns)
     usable = (results.runners["skipped"] == "").to_numpy()
     runners = results.runners[usable]
+    if "outcome" in columns:
+        return _of_outcome(results, runners, columns)
     facts = {
         "rows": account["rows"],
         "usable": account["used"],
@@ -58,20 +65,45 @@ def check(
     return pd.Series(facts, dtype=object)
 
 
+def _of_outcome(results: Results, rows: pd.DataFrame, columns: Mapping[str, str]) -> pd.Series:
+    account, numbers = results.account(), {"finish_s": "outcome", "covariate": "covariate"}
+    facts = {
+        "kind": "outcome",
+        "rows": account["rows"],
+        "usable": account["used"],
+        "ranges": {
+            columns[field]: rows[name].quantile([0, 0.5, 1]).tolist()
+            for name, field in numbers.items()
+            if name in rows and len(rows)
+        },
+        "groups": {columns[field]: rows[field].value_counts().to_dict() for field in group_fields(columns)},
+        "skipped": account["skipped"],
+        "columns": results.notes,
+        "problem": results.why_unfit(),
+    }
+    return pd.Series(facts, dtype=object)
+
+
 def describe(facts: Mapping[str, Any]) -> str:
     """The result of `check` as text."""
     if facts.get("kind") == "gps":
         return describe_fixes(facts)
     lines = [note.replace(": ", ":\n  ", 1).replace("; ", "\n  ") for note in facts["columns"]]
     lines += ["", f"{facts['rows']:>10,} rows", f"{facts['usable']:>10,} usable"]
-    if facts["usable"]:
+    if facts.get("kind") == "outcome":
+        lines += [
+            f"{'':11}{x}: {low:g} to {high:g}, median {middle:g}"
+            for x, (low, middle, high) in facts["ranges"].items()
+        ]
+        lines += [f"{len(counts):>10,} labels of {name}" for name, counts in facts["groups"].items()]
+    elif facts["usable"]:
         lines[-1] += f", with a median finish of {format_time(facts['median_finish_s'])}"
         lines.append(f"{facts['women']:>10,} of them women")
         if facts["checkpoints"]:
             lines.append(f"{facts['complete_splits']:>10,} of them with complete, increasing splits")
         lines += [f"{count:>10,} of them in {race}" for race, count in facts["races"].items()]
     lines += [f"{count:>10,} skipped: {reason}" for reason, count in facts["skipped"].items()]
-    lines += [f"\n{facts[key]}" for key in ("split_problem", "problem") if facts[key]]
+    lines += [f"\n{facts[key]}" for key in ("split_problem", "problem") if facts.get(key)]
     return "\n".join(lines)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 from gpusampler.core.limits import MAX_CHECKPOINTS, MAX_COLUMNS, check_limit
 from gpusampler.core.spelling import option
+from gpusampler.data.axes import GROUP_FIELDS
 from gpusampler.data.categories import Category
 from gpusampler.data.cells import fold
 from gpusampler.data.checkpoints import MARATHON_KM, checkpoint_km
@@ -82,7 +83,7 @@ _NUMBER_CELL = re.compile(r"[\d\s.,/-]*\d\s*")
 _TIME_CELL = re.compile(r"\s*\d+:\d\d[\d:.,]*\s*")
 
 FIELDS = ("finish", "sex", "age", "birth", "band", "race", "year", "status", "bib", "runner", "split")
-EXTRA_FIELDS = ("covariate", "group")
+EXTRA_FIELDS = ("outcome", "covariate", *GROUP_FIELDS)
 SETTINGS = ("unit", "header", "sheet", "women", "race_name", "categories", "unreadable")
 _SYNONYMS = {"time": "finish", "finish_s": "finish", "gender": "sex", "course": "race", "age_band": "band"}
 _SYNONYMS |= dict.fromkeys(("birth_year", "yob"), "birth")
@@ -146,10 +147,14 @@ def fields_named(name: str) -> frozenset[str]:
 def header_score(cells: list[str], chosen: Mapping[str, str]) -> int:
     """Counts known names, and most those that a title lacks. Times, or numbers and few names, are data."""
     numbers = sum(1 for cell in cells if _NUMBER_CELL.fullmatch(cell))
-    if len(cells) < max(2, 2 * numbers) or any(map(_TIME_CELL.fullmatch, cells)):
+    if "outcome" not in chosen and (
+        len(cells) < max(2, 2 * numbers) or any(map(_TIME_CELL.fullmatch, cells))
+    ):
         return 0
     wanted = {name_key(name) for field, name in chosen.items() if field not in SETTINGS} - {""}
     names = {cell for cell in cells if re.search(r"[^\W\d]", cell) and len(cell) < 80}
+    if "outcome" in chosen:  # the names of a race's columns mean nothing here
+        return sum(name_key(name) in wanted for name in names)
     known = sum(bool(fields_named(name)) or name_key(name) in wanted for name in names)
     if known <= numbers or not (known > 1 or len(names) == len(cells) > 2):
         return 0

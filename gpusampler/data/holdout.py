@@ -6,7 +6,7 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 
-_STRATA = ["race", "sex", "age_low", "group"]
+_STRATA = ["race", "sex", "age_low", "group", "group2"]
 
 
 def held_out(runners: pd.DataFrame, share: float, fold: int = 0) -> np.ndarray:

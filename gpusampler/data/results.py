@@ -36,7 +36,7 @@ from gpusampler.data.runners import Field, read_field
 from gpusampler.data.sources import Source, expand_sources, refuse_repeats
 from gpusampler.data.tables import Table, read_table
 
-__all__ = ["Results", "Source", "read_results"]
+__all__ = ["Results", "Source", "needed", "read_on_axes", "read_results"]
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Results:
       age_low, age_high   inclusive whole years, equal for an exact age; NaN where unknown; inf for "80+"
       finish_s       seconds; NaN where there is none
       skipped        categorical: why the row lacks what was needed, or "" for a usable row
-    and "covariate" (numbers) and "group" (categorical) where `columns` names them.
+    and "covariate" (numbers) and "group" (categorical) where `columns` names them. With an "outcome" there,
+    `finish_s` holds that, all rows are of one race, and there is no sex or age.
     """
 
     runners: pd.DataFrame
@@ -148,10 +149,38 @@ def read_results(
             frames.append(table.frame.apply(_typed) if path and len(table.frame) else table.frame)
     for field in sorted(never_found):
         raise InputError(f"no file has a column {chosen[field]!r} for {field}")
-    refuse_overlaps(fields)
+    if "outcome" not in chosen:
+        refuse_overlaps(fields)
     rows = None if not frames else frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
     results = _joined(fields, rows)
     return replace(results, losses=()) if "unreadable" in chosen else results
+
+
+def read_on_axes(
+    sources: Source | Sequence[Source], columns: Mapping[str, str], distance: str | float | None
+) -> tuple[Results, list[str]]:
+    """As a finishing-time model reads them, and the fields in the place of sex and age; "" for none.
+
+    Where the user replaces one of the two, the other is dropped if no runner has it.
+    """
+    usual = ("", "") if "outcome" in columns else ("sex", "age")
+    axes = [
+        own if own in columns else other for own, other in zip(("group", "covariate"), usual, strict=True)
+    ]
+    if "outcome" in columns and distance is not None:
+        raise InputError(f"{option('distance')} is for races, not for {option('outcome')}")
+    results = read_results(sources, columns=columns, distance=distance, need=needed(axes, columns))
+    if "outcome" not in columns and ("group" in columns) != ("covariate" in columns):
+        other, column = (1, "age_low") if "group" in columns else (0, "sex")
+        if results.runners[column].isna().all():
+            axes[other] = ""
+            results = read_results(sources, columns=columns, distance=distance, need=needed(axes, columns))
+    return results, axes
+
+
+def needed(axes: Sequence[str], columns: Mapping[str, str]) -> list[str]:
+    """Among several groups a blank is a label too, as for a runner with no club."""
+    return ["finish", *(axis for axis in axes if axis and not (axis == "group" and "group2" in columns))]
 
 
 def _absent_choices(table: Table, chosen: Mapping[str, str]) -> set[str]:

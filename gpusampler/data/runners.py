@@ -1,6 +1,5 @@
 """One table's rows as runners, each usable or skipped for one reason."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,8 +10,9 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.ages import implausible_ages, read_ages
+from gpusampler.data.axes import group_fields
 from gpusampler.data.categories import SEXES
-from gpusampler.data.cells import distinct_text, fold, median, to_numbers, to_text
+from gpusampler.data.cells import fold, median, to_text
 from gpusampler.data.checkpoints import checkpoint_km
 from gpusampler.data.distances import RaceDistance, distance_name
 from gpusampler.data.finish_times import read_finish
@@ -27,14 +27,14 @@ from gpusampler.data.losses import (
     Loss,
     judge_loss,
 )
+from gpusampler.data.measurements import read_labels, read_measurements, read_numbers
 from gpusampler.data.output import format_time
 from gpusampler.data.plausibility import Times, impossible_times, race_distance, two_events
-from gpusampler.data.races import categorical, claimed_distances, read_races
+from gpusampler.data.races import claimed_distances, read_races
 from gpusampler.data.sexes import read_sex
 from gpusampler.data.splits import read_splits, widen
 from gpusampler.data.statuses import read_marks
 from gpusampler.data.tables import Table
-from gpusampler.data.times import read_durations
 
 Splits = dict[float, np.ndarray]
 
@@ -81,6 +81,10 @@ def read_field(columns: Columns, path: Path | None, need: Sequence[str], distanc
     ]
     if not table.has_header and not positions:
         raise InputError(_no_header_message(table))
+    if "outcome" in chosen:
+        runners, refusal = read_measurements(columns)
+        note = f"{table.name}: " + "; ".join(f"{field} = {name}" for field, name in columns.taken.items())
+        return Field(table.name, runners, {}, {}, [note], [], [], Loss(refusal, [], ""), np.zeros(0), False)
     columns, further_rows = widen(columns)
     races = read_races(columns, path)
     sex = read_sex(columns, path, needed="sex" in need)
@@ -103,8 +107,8 @@ def read_field(columns: Columns, path: Path | None, need: Sequence[str], distanc
     runners["finish_s"] = np.where(impossible, np.nan, finish)
     if chosen.get("covariate"):
         runners["covariate"] = _covariate(columns, runners, splits)
-    if chosen.get("group"):
-        runners["group"] = _group(columns, runners)
+    for field in group_fields(chosen):
+        runners[field] = _group(columns, runners, field)
 
     faults = {"another split of a runner above": further_rows, OVERLONG: table.overlong}
     faults |= marks
@@ -238,22 +242,11 @@ def _covariate(columns: Columns, runners: pd.DataFrame, splits: Splits) -> np.nd
         return np.where(np.isinf(high), low, (low + high) / 2)
     if km in splits:
         return splits[km]
-    column = columns.find("covariate")[0]
-    times = read_durations(column)
-    values = times.clock if times.is_clock and times.count else to_numbers(column)
-    if np.isnan(values).all() and column.notna().any():
-        raise InputError(f"the covariate must hold numbers or times, and column {column.name!r} has none")
-    return values
+    return read_numbers(columns.find("covariate")[0], "covariate")
 
 
-def _group(columns: Columns, runners: pd.DataFrame) -> pd.Categorical:
-    """Labels that differ only in case, spacing, accents or a final stop are one group."""
-    meant = _field_meant(columns, "group")
+def _group(columns: Columns, runners: pd.DataFrame, field: str) -> pd.Categorical:
+    meant = _field_meant(columns, field)
     if meant in ("sex", "race", "course"):
         return runners[meant].cat.remove_unused_categories().array
-    codes, texts = distinct_text(columns.find("group")[0])
-    keys = [re.sub(r"\.0*$", "", fold(text)) for text in texts]
-    spelling: dict[str, str] = {}
-    for index in np.argsort(-np.bincount(codes, minlength=len(texts)), kind="stable"):
-        spelling.setdefault(keys[index], texts[index].strip())
-    return categorical(codes, [spelling[key] for key in keys])
+    return read_labels(columns.find(field)[0])

@@ -42,6 +42,8 @@ def read_finishers(
     keep_rows: bool = False,
 ) -> Finishers:
     """Finishers with their splits: at the files' own mats, or at `km`, the mats and finish of a fit."""
+    if "outcome" in (columns or ()):
+        raise InputError(f"{option('outcome')} is for the finishing-time models, not for those of splits")
     results = read_results(sources, columns=columns, distance=distance_km, need=need, keep_rows=keep_rows)
     results.require_usable()
     usable = (results.runners["skipped"] == "").to_numpy()

@@ -21,7 +21,7 @@ from gpusampler.reporting.findings.finish import FinishFindings
 from gpusampler.reporting.findings.places import PlaceFindings
 from gpusampler.reporting.findings.splits import SplitFindings
 from gpusampler.reporting.rendering import render
-from gpusampler.reporting.sections import diagnostics, finish, places, splits, years
+from gpusampler.reporting.sections import centiles, diagnostics, finish, places, splits, years
 from gpusampler.reporting.sections.model import model_section
 from gpusampler.trace.reading import Fit, caveat, open_fit, require_model
 
@@ -71,6 +71,8 @@ def report(
 
 def _story(fit: xr.DataTree, race: str | None) -> Story:
     family = family_of(fit.attrs["model"])
+    if "outcome_column" in fit["constant_data"]:
+        return centiles.story(fit, race)
     if family is FINISH:
         return finish.story(FinishFindings(fit, race))
     if family is PLACES:

@@ -18,6 +18,7 @@ from gpusampler.core.family import Prepared
 from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
 from gpusampler.core.spelling import option
+from gpusampler.data.axes import Groups, with_axes
 from gpusampler.data.checksums import checksums
 from gpusampler.data.gps_checking import recognising_fixes
 from gpusampler.data.sources import Source, expand_sources
@@ -43,7 +44,11 @@ def fit(
     sources: Source | Sequence[Source],
     output: Output | None = None,
     *,
+    outcome: str | None = None,
+    covariate: str | None = None,
+    group: Groups = None,
     model: str = Settings.model,
+    weights: str | None = None,
     device: str = "auto",
     chains: int | None = None,
     seed: int = Settings.seed,
@@ -68,6 +73,8 @@ def fit(
 ) -> "DataTree":
     """Fit a model to files, patterns or DataFrames, until it converges or for exactly `draws` draws a chain.
 
+    `outcome` names a column of any measured quantity, in the place of finishing times. `covariate` names one
+    in the place of age, and `group` one or several in the place of sex.
     `pacing`, `forecast` and `places` also end once they are stable, unless `until_converged` is set.
     The trace is streamed to `output`, or kept in memory if there is none. Ctrl-C, or the end of `max_time`
     seconds, returns what was drawn: `attrs["converged"]` and `attrs["status"]` say how the run ended.
@@ -87,6 +94,7 @@ def fit(
         options=options,
         distance=distance,
         reference=reference,
+        weights=weights,
     )
     with (
         resources(device, threads, max_time, scheduler, _observer(progress)) as (executor, controls),
@@ -94,7 +102,7 @@ def fit(
             sources,
             output,
             request,
-            columns,
+            with_axes(columns, outcome, covariate, group),
             draws,
             executor,
             replace(controls, until_converged=until_converged),

@@ -42,6 +42,7 @@ class Request:
     options: Mapping[str, Any] | None = None
     distance: str | float | None = None  # becomes the option of that name, in km
     reference: bool = True  # likewise, if it is false
+    weights: str | None = None  # likewise
 
     def settings(self, device: str, stored: Settings | None = None, rows: int = 0) -> Settings:
         """`stored` are those of a run that is being resumed. `rows` is the size of the data, once known."""
@@ -61,8 +62,13 @@ class Request:
             options = json.loads(json.dumps(dict(self.options or {})))
         except TypeError as error:
             raise InputError(f"options must be numbers, text or lists of them: {error}") from error
-        if self.distance is not None and "distance" in options:
-            raise InputError(f"give {option('distance')} once, and not also in {option('options')}")
+        for name, usual in (("distance", None), ("reference", True), ("weights", None)):
+            if getattr(self, name) is not usual and name in options:
+                raise InputError(f"{name} is given twice: by itself, and in {option('options')}")
+        if self.weights is not None:
+            options["weights"] = (
+                self.weights if isinstance(self.weights, str) else type(self.weights).__name__
+            )
         if (distance := options.get("distance", self.distance)) is not None:
             options["distance"] = parse_distance(distance)
         if self.reference is not True:

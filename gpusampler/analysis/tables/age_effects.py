@@ -13,14 +13,18 @@ _PEAK_RANGE = (0.001, 0.999)  # of each sex's ages: beyond them a curve falls ba
 
 def shifts(posterior: Posterior, races: Races) -> pd.DataFrame:
     kinds, reference = posterior.every_kind, posterior.reference
-    minutes = _recorded(posterior, races, "shift_min")
+    name = f"shift{posterior.model.suffix}"
+    minutes = _recorded(posterior, races, name)
     minutes = minutes - minutes[:, reference.sex, posterior.model.ages.nearest(reference.low), None]
-    table = posterior.labels(kinds.sex, age=whole(kinds.low)) | _summary(minutes, "shift_min")
+    digits = 3 - int(np.floor(np.log10(posterior.model.unit_s))) if posterior.outcome else 3
+    table = posterior.labels(kinds.sex, age=whole(kinds.low)) | _summary(minutes, name, digits=digits)
     if posterior.model.stretched:
         table |= _summary(_recorded(posterior, races, "scale"), "scale", "scale_")
     posterior.note_if_extrapolated(reference)
     against = posterior.describe(reference)
-    posterior.notes.append(f"Minutes behind {against} in the middle of the field, with 90% intervals.")
+    of_times = f"Minutes behind {against} in the middle of the field"
+    about = f"The typical {posterior.outcome} less that of {against}" if posterior.outcome else of_times
+    posterior.notes.append(f"{about}, with 90% intervals.")
     return pd.DataFrame(table)[posterior.knows(kinds)]
 
 
@@ -63,14 +67,19 @@ def _recorded(posterior: Posterior, races: Races, name: str) -> np.ndarray:
             values.sel(course=own) if (own := posterior.course_names[course]) in values["course"] else None
         )
     one_year_of_several = len(races.indices) < len(posterior.course(course).indices)
-    if values is None or (one_year_of_several and model.stretched and has_race_curves(posterior.inputs)):
-        table = every_sex_and_age(model, races.indices[:1], np.array([len(races.indices) > 1]))
-        return shifts_of(model, posterior.draws, table)[name][:, 0]
-    return np.concatenate(values.transpose("chain", "draw", "sex", "age").to_numpy(), dtype=float)
+    every = np.arange(model.sexes)
+    if (
+        values is None
+        or values.shape[-2] < model.sexes
+        or (one_year_of_several and model.stretched and has_race_curves(posterior.inputs))
+    ):
+        table = every_sex_and_age(model, races.indices[:1], np.array([len(races.indices) > 1]), every)
+        return shifts_of(model, posterior.draws, table, every)[name][:, 0]
+    return np.concatenate(values.transpose("chain", "draw", ...).to_numpy(), dtype=float)
 
 
-def _summary(draws: np.ndarray, name: str, prefix: str = "") -> dict[str, np.ndarray]:
+def _summary(draws: np.ndarray, name: str, prefix: str = "", digits: int = 3) -> dict[str, np.ndarray]:
     figures = zip(
         (name, f"{prefix}low", f"{prefix}high"), (draws.mean(axis=0), *interval(draws)), strict=True
     )
-    return {column: values.ravel().round(3) + 0.0 for column, values in figures}
+    return {column: values.ravel().round(digits) + 0.0 for column, values in figures}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from gpusampler.analysis.tables.age_effects import peak_ages, sex_gap, shifts
+from gpusampler.analysis.tables.centiles import Numbers, centile_table
 from gpusampler.analysis.tables.clusters import cluster_curves, cluster_weights
 from gpusampler.analysis.tables.densities import densities
 from gpusampler.analysis.tables.fairness import fairness
@@ -16,22 +17,26 @@ from gpusampler.families.finish.predictions.posterior import Posterior, opened, 
 from gpusampler.trace.reading import Fit, mark_convergence
 
 _BY_COURSE = {"shifts": shifts, "sex-gap": sex_gap, "peak-ages": peak_ages, "cluster-curves": cluster_curves}
-TABLES = (*_BY_COURSE, "clusters", "densities", "fairness", "races")
+TABLES = (*_BY_COURSE, "centiles", "clusters", "densities", "fairness", "races")
+_OF_OUTCOMES = ("centiles", "shifts")
 _OF_RUNNERS = ("densities", "fairness", "races")  # the reference has none
 
 
 def table(
     fit: Fit | Posterior | None = None,
-    of: str = "shifts",
+    of: str | None = None,
     *,
     race: str | None = None,
     bands: str | Sequence[str | float] | None = None,
     time: str | float | None = None,
+    centiles: Numbers = None,
+    at: Numbers = None,
     distance: str | float | None = None,
 ) -> pd.DataFrame:
     """One of a finishing-time fit's results, with 90% intervals.
 
     shifts           minutes behind men aged 28, by sex and age, and for `fair` the scale
+    centiles         the value at each of the `centiles`, by group and `at` each age or covariate
     sex-gap          minutes behind men of the same age
     peak-ages        the fastest age of each sex
     clusters         each cluster's mean time, and its weight in each race
@@ -42,8 +47,17 @@ def table(
 
     `race` is a fitted race, or a course with its years pooled. Without it, `clusters` and `fairness` cover
     every race, and the others the largest course. `bands` such as "18-39,40-59,60+" replace the decades.
-    With no fit, the table is the reference's at `distance`.
+    With no fit, the table is the reference's at `distance`. The default is shifts, or centiles for an outcome.
     """
+    posterior = opened(fit, "table", distance)
+    of = ("centiles" if posterior.outcome else "shifts") if of is None else of
+    posterior.refuse_race_options(race=race, distance=distance)
+    if posterior.outcome and of not in _OF_OUTCOMES:
+        raise InputError(
+            f"a fit of {posterior.outcome} has tables of {' and '.join(_OF_OUTCOMES)}, not {of!r}"
+        )
+    if (centiles is not None or at is not None) and of != "centiles":
+        raise InputError(f"{option('centiles')} and {option('at')} are for the table of centiles, not {of}")
     if of not in TABLES:
         raise InputError(f"there is no table of {of!r}: choose from {', '.join(TABLES)}")
     if bands is not None and of not in ("densities", "fairness"):
@@ -52,7 +66,6 @@ def table(
         raise InputError(f"{option('time')} is for the table of races, not {of}")
     if fit is None and of in _OF_RUNNERS:
         raise InputError(f"the table of {of} is about a fit's own runners: give a fit")
-    posterior = opened(fit, "table", distance)
     races = races_at(posterior, race, distance)
     by_course = posterior.model.courses > 1
     every_course = of in ("clusters", "fairness", "races")
@@ -60,6 +73,8 @@ def table(
         posterior.notes.clear()  # no course had to be chosen
     if of == "fairness":
         found = fairness(posterior, None if race is None else races, choose_bands(posterior, bands))
+    elif of == "centiles":
+        found = centile_table(posterior, races, centiles, at)
     elif of == "races":
         found = slower_races(posterior, None if race is None else races, time)
     elif of == "clusters":

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpusampler.core.protocols import Arrays
+
 REFERENCE_AGE = 28.0
 YOUNGEST_IN_BAND = 15  # for bands such as "19 and under"
 OPEN_BAND_YEARS = 10  # the grid reaches at least this far into a band such as "70+"
@@ -23,6 +25,7 @@ class AgeGrid:
     years: np.ndarray  # the points in the units of ν: a covariate's standard deviation counts as ten years
     frequency: np.ndarray  # how common each point is
     reference: int
+    position: np.ndarray  # from 0 to 1, in steps that are longer where a covariate's curves change fast
 
     @classmethod
     def of_ages(
@@ -35,16 +38,27 @@ class AgeGrid:
         points = np.arange(np.floor(min(youngest, *reach)), np.ceil(max(oldest, *reach)) + 1)
         counts = np.bincount(np.rint(low[exact] - points[0]).astype(int), minlength=len(points))
         # A typical road race's ages, worth 100 runners, stand in where there are few exact ones.
-        return cls(points, points, counts + 100 * typical_frequency(points), int(REFERENCE_AGE - points[0]))
+        frequency, position = counts + 100 * typical_frequency(points), np.linspace(0, 1, len(points))
+        return cls(points, points, frequency, int(REFERENCE_AGE - points[0]), position)
 
     @classmethod
-    def of_covariate(cls, values: np.ndarray) -> "AgeGrid":
-        points = np.unique(values)
-        if len(points) > COVARIATE_POINTS:  # half way between even steps and even shares
-            levels = np.linspace(0, 1, COVARIATE_POINTS)
+    def of_covariate(cls, inputs: Arrays) -> "AgeGrid":
+        """A trace of release 0.1.0 records no points."""
+        values = inputs["age_low"]
+        points = inputs["covariate_points"] if "covariate_points" in inputs else np.unique(values)
+        if "covariate_points" not in inputs and len(points) > COVARIATE_POINTS:
+            levels = np.linspace(0, 1, COVARIATE_POINTS)  # half way between even steps and even shares
             points = (np.quantile(values, levels) + np.interp(levels, [0, 1], points[[0, -1]])) / 2
         years = 10 * (points - values.mean()) / (values.std() or 1)
-        return cls(points, years, np.ones(len(points)), int(np.argmin(abs(points - np.median(values)))))
+        position = inputs.get("covariate_position", np.linspace(0, 1, len(points)))
+        return cls(
+            points, years, np.ones(len(points)), int(np.argmin(abs(points - np.median(values)))), position
+        )
+
+    def between(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Indices of the points on either side, and the share of the way from the first to the second."""
+        index = np.interp(values, self.points, np.arange(len(self.points)))
+        return index.astype(int), np.ceil(index).astype(int), index % 1
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
         """Indices of the nearest points; values beyond the grid take its ends."""

@@ -8,8 +8,9 @@ import numpy as np
 from gpusampler.core.protocols import Arrays
 from gpusampler.families.finish.ages import AgeGrid
 from gpusampler.families.finish.curve_tree import FIXED, ROOT, UNSEEN, CurveTree, Tier
-from gpusampler.families.finish.curves import curve_basis, local_basis
+from gpusampler.families.finish.curves import curve_basis
 from gpusampler.families.finish.forms import Form
+from gpusampler.families.finish.pooled_curves import pooled_curves
 from gpusampler.families.finish.reference import ReferenceCurves
 from gpusampler.families.finish.warps import Warp
 
@@ -19,8 +20,7 @@ COURSE_RANKS = {0: 10, 100: 60, 5000: 1_000_000}
 RACE_RANKS = {0: 10, 100: 20, 5000: 50}
 RACE_SHARE = 0.02  # of the curves' variance; about what the years of the reference's courses show
 TIER_SPREAD_PRIOR = 0.5  # courses and years may differ twice or half as much as expected, and seldom more
-LOCAL_SPREAD_PRIOR = 1.2  # fast change may be all but absent, or ten times the usual
-LOCAL_CHANNELS = 2  # only the shift and the overall scale change fast
+TERM_SPREAD_PRIOR = 1.2  # a pooled term may be all but absent, or ten times the usual
 
 
 class _Tables(NamedTuple):
@@ -30,7 +30,7 @@ class _Tables(NamedTuple):
     mean: np.ndarray  # a table for each course
     sd: np.ndarray  # a table each for the root, a course and a race
     course_width: np.ndarray  # multiplies each course's sd
-    local_spread: np.ndarray  # of each function at the root
+    local_spread: np.ndarray  # of each function, or each entry, at the root
     local_names: tuple[str, ...] = ()
 
 
@@ -43,7 +43,7 @@ def curve_tree(form: Form, warp: Warp, ages: AgeGrid, inputs: Arrays) -> CurveTr
     channels, races = warp.principal_channels, len(inputs["race_names"])
     functions = tables.basis.shape[2]
     importance = np.outer(_variances(tables.basis, ages, inputs), warp.principal_information)
-    spread = np.repeat(tables.local_spread, len(channels))
+    spread = np.broadcast_to(tables.local_spread.T, (len(channels), functions)).T.ravel()
 
     def tier(
         nodes: np.ndarray, sd: np.ndarray, rank: int, spread: np.ndarray | int, width: np.ndarray
@@ -58,8 +58,8 @@ def curve_tree(form: Form, warp: Warp, ages: AgeGrid, inputs: Arrays) -> CurveTr
         )
 
     tiers = [tier(np.array([ROOT]), tables.sd[0], functions * len(channels), spread, np.ones(1))]
-    local_prior = (LOCAL_SPREAD_PRIOR,) * len(tables.local_names)
-    if not stretched:
+    local_prior = (TERM_SPREAD_PRIOR,) * len(tables.local_names)
+    if not stretched or "outcome_scale" in inputs:
         return CurveTree(
             basis=tables.basis,
             channels=channels,
@@ -67,7 +67,7 @@ def curve_tree(form: Form, warp: Warp, ages: AgeGrid, inputs: Arrays) -> CurveTr
             parent=np.array([ROOT]),
             course_node=np.zeros(2, int),
             race_node=np.zeros(races + 1, int),
-            mean=np.zeros((2, functions)),
+            mean=np.zeros((2, functions * len(channels))),
             unseen_nodes=np.array([ROOT]),
             spread_names=tables.local_names,
             spread_prior=local_prior,
@@ -109,6 +109,11 @@ def has_race_curves(inputs: Arrays) -> bool:
     return "course_km" in inputs
 
 
+def has_pooled_curves(inputs: Arrays) -> bool:
+    """True where the user chose the outcome, the covariate or the groups, except in release 0.1.0."""
+    return "signal" in inputs
+
+
 def _from_reference(reference: ReferenceCurves, ages: AgeGrid, inputs: Arrays) -> _Tables:
     basis = reference.basis_at(inputs["sex_names"], ages.points)
     used, km = basis.any(axis=(0, 1)), inputs["course_km"]
@@ -117,28 +122,23 @@ def _from_reference(reference: ReferenceCurves, ages: AgeGrid, inputs: Arrays) -
 
 
 def _vague(form: Form, warp: Warp, ages: AgeGrid, inputs: Arrays) -> _Tables:
-    """Gaussian processes about zero. Over a covariate, local functions add fast change where it is found."""
-    sexes, courses = len(inputs["sex_names"]), len(inputs["course_names"])
-    basis, channels = curve_basis(form, sexes, ages.years), len(warp.channels)
+    """Gaussian processes about zero, or over axes of the user's choice the pooled terms."""
+    courses, channels = len(inputs["course_names"]), len(warp.channels)
     share = form.priors.course_share if form.curves == "stretch" else 0.0
-    sd = np.sqrt([1 - share, share, RACE_SHARE])[:, None, None] * np.ones((basis.shape[2], channels))
-    spread, names = np.full(basis.shape[2], FIXED), tuple[str, ...]()
-    if basis.size and inputs["axis_fields"][1] == "covariate" and has_race_curves(inputs):
-        local, local_spread, names = local_basis(form, sexes, ages.points)
-        local_sd = np.zeros((3, local.shape[2], channels))
-        local_sd[0, :, :LOCAL_CHANNELS] = 1
-        basis, sd, spread = (
-            np.dstack([basis, local]),
-            np.hstack([sd, local_sd]),
-            np.append(spread, local_spread),
-        )
+    shares = np.sqrt([1 - share, share, RACE_SHARE])[:, None, None]
+    if has_pooled_curves(inputs):
+        basis, root, spread, names, by_race = pooled_curves(form, channels, ages, inputs)
+        sd = np.concatenate([root[None], shares[1:] * root * by_race[:, None]])
+    else:
+        basis, names = curve_basis(form, len(inputs["sex_names"]), ages.years), ()
+        sd, spread = shares * np.ones((basis.shape[2], channels)), np.full(basis.shape[2], FIXED)
     return _Tables(basis, np.zeros((courses, *sd.shape[1:])), sd, np.ones(courses), spread, names)
 
 
 def _variances(basis: np.ndarray, ages: AgeGrid, inputs: Arrays) -> np.ndarray:
     """Of each function, over the runners."""
     shares = np.outer(np.bincount(inputs["sex"], minlength=len(basis)), ages.frequency).ravel()
-    rows = basis.reshape(len(shares), -1)
+    rows = basis.reshape(len(shares), basis.shape[2])
     return shares @ (rows - shares @ rows / shares.sum()) ** 2 / shares.sum()
 
 

@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
+import numpy as np
+
 from gpusampler.core.errors import InputError
 from gpusampler.core.settings import Settings
 from gpusampler.core.spelling import option
+from gpusampler.families.finish.time_scale import TYPICAL_HOURS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +67,7 @@ CURVE_PRIORS = {
 }
 # Under an HDP, α says how alike the sets of weights are, and γ alone keeps the clusters few.
 HDP_ALPHA_RATE = 0.1
+FINEST_SHARE = 0.15  # of the spread; ties would otherwise ask for clusters of no width
 
 
 def bandwidth_prior(spread: float, runners: int, races: int, given: Mapping[str, float]) -> dict[str, float]:
@@ -75,6 +79,30 @@ def bandwidth_prior(spread: float, runners: int, races: int, given: Mapping[str,
     shape = given.get("sigma_shape", max(200, math.sqrt(runners) / 2))
     bandwidth = max(1.1 * spread * (runners / races) ** (-1 / 9), 0.01)
     return {"sigma_shape": shape, "sigma_scale": shape * bandwidth**2}
+
+
+def finest_spread(residuals: np.ndarray) -> float:
+    """The spread of a normal density as rough as the residuals', so that separate peaks get narrow clusters.
+
+    It solves ∫f″² = 3 / (8√π s⁵), with the integral estimated at the bandwidth that s gives (Sheather and
+    Jones, 1991).
+    """
+    whole = spread = float(residuals.std()) or 1.0
+    counts, edges = np.histogram(residuals.clip(-8 * whole, 8 * whole), 1024)
+    pairs, gaps = np.correlate(counts, counts, "full"), (edges[1] - edges[0]) * np.arange(-1023, 1024)
+    for _ in range(10):
+        width = 1.24 * spread * len(residuals) ** (-1 / 7)
+        z = (gaps / width) ** 2
+        roughness = pairs @ ((z**2 - 6 * z + 3) * np.exp(-z / 2)) / (len(residuals) ** 2 * width**5)
+        spread = float(np.clip((3 / (4 * math.sqrt(2) * roughness)) ** 0.2, FINEST_SHARE * whole, whole))
+    return float(np.float32(spread))
+
+
+def sized_to_outcome(form: Form, signal: np.ndarray, given: Mapping[str, float]) -> Form:
+    """Clusters centre on the data, and reach the furthest residual, or with no curves the furthest group."""
+    reach = signal[2] / 3 + (math.hypot(*signal[:2]) if form.curves == "none" else 0)
+    sized = {"mu_mean": TYPICAL_HOURS, "mu_variance": max(form.priors.mu_variance, reach**2)}
+    return replace(form, priors=replace(form.priors, **(sized | dict(given))))
 
 
 def form_of(settings: Settings) -> Form:
@@ -90,7 +118,9 @@ def form_of(settings: Settings) -> Form:
         if name != "weights":
             raise InputError(f"model {settings.model} has no option {name!r}")
         if value not in ("one", "race"):
-            raise InputError(f"weights must be one or race, not {value!r}")
+            raise InputError(
+                f"{option('weights')} says which rows share cluster weights: one or race, not {value!r}"
+            )
         if value != form.weights and settings.model not in CHOICE_OF_WEIGHTS:
             raise InputError(
                 f"weights by {value} are for {' and '.join(CHOICE_OF_WEIGHTS)}, not {settings.model}"

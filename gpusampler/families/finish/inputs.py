@@ -3,7 +3,7 @@
 "Sex" and "age" name the two axes throughout, also where `--group` and `--covariate` replace them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +12,19 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 from gpusampler.core.family import Prepared
 from gpusampler.core.limits import check_limit
+from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
+from gpusampler.data.axes import group_fields
 from gpusampler.data.holdout import held_out
-from gpusampler.data.results import Results, read_results
+from gpusampler.data.results import Results, read_on_axes
 from gpusampler.data.sources import Source
-from gpusampler.families.finish.forms import form_of, starts_from_reference
+from gpusampler.families.finish.covariate_grid import covariate_grid
+from gpusampler.families.finish.factors import OTHERS, Factors
+from gpusampler.families.finish.forms import Form, form_of, starts_from_reference
+from gpusampler.families.finish.outcome_scale import OutcomeScale
+from gpusampler.families.finish.pilot import Pilot, bulk, rounded
 from gpusampler.families.finish.reference import shipped
+from gpusampler.families.finish.time_scale import TYPICAL_HOURS
 
 MOST_GROUPS = 50
 FEWEST_RUNNERS = 5
@@ -27,30 +34,27 @@ def prepare(
     sources: Source | Sequence[Source], settings: Settings, columns: Mapping[str, str] | None
 ) -> Prepared:
     form, columns = form_of(settings), columns or {}
-    results, axes = _read(sources, columns, settings.options.get("distance"))
+    results, axes = read_on_axes(sources, columns, settings.options.get("distance"))
     if form.curves == "interaction" and axes[0] == "sex":
         results = _without_sex_x(results)
     results.require_fit()
     runners = results.runners[results.runners["skipped"] == ""]
-    group, low, high = axis_values(runners, axes)
-    sex, sex_names = _codes(group)
-    if axes[0] == "sex":
-        order = [name for name in "MFX" if name in sex_names]
-        sex, sex_names = np.array([order.index(name) for name in sex_names])[sex], np.array(order)
-    check_limit(len(sex_names), MOST_GROUPS, "groups")
-    if form.curves == "interaction" and len(sex_names) > 2:
-        raise InputError(f"interaction compares two groups, and {columns['group']} has {len(sex_names)}")
-    pooling, account = _pooling(runners, axes), results.account()
+    groups, low, high = axis_values(runners, axes)
+    factors = _factors(form, groups, axes, columns)
+    sex = factors.cells_of(groups)
+    pooling, account = "" if "outcome" in columns else _pooling(runners, axes), results.account()
     race, race_names = _codes(pooled_labels(runners, pooling)[0])
     course, course_names = _codes(pooled_labels(runners, pooling)[1])
     km = runners["race"].map({name: known.km for name, known in results.distances.items()}).astype(float)
     kept_back = held_out(runners, settings.holdout, settings.fold)
     if (used := np.count_nonzero(~kept_back)) < FEWEST_RUNNERS:
-        raise InputError(f"a fit needs at least {FEWEST_RUNNERS} runners, and there are {used}")
+        raise InputError(
+            f"a fit needs at least {FEWEST_RUNNERS} {'rows' if 'outcome' in columns else 'runners'}, and there are {used}"
+        )
     inputs = {
         "finish_s": runners["finish_s"].to_numpy(float),
         "race": race.astype(np.int32),
-        "sex": sex.astype(np.int8),
+        "sex": sex.astype(np.int8 if sex.max() < 128 else np.int16),
         "age_low": low,
         "age_high": high,
         "held_out": kept_back,
@@ -58,7 +62,7 @@ def prepare(
         "race_names": race_names,
         "race_course": course[np.unique(race, return_index=True)[1]].astype(np.int32),
         "course_names": course_names,
-        "sex_names": sex_names,
+        "sex_names": factors.cell_names,
         "axis_fields": np.array(axes),
         "axis_columns": np.array(
             [columns[axis] if axis in ("group", "covariate") else axis for axis in axes]
@@ -74,7 +78,51 @@ def prepare(
         ]
     if axes == ["sex", "age"] and starts_from_reference(settings):
         inputs |= shipped()[0].arrays()
+    if axes != ["sex", "age"]:
+        inputs |= factors.arrays() | _sized(form, inputs, factors, columns.get("outcome"))
+        account["notes"] = [*account["notes"], *_notes(inputs, factors, groups)]
     return Prepared(inputs, account)
+
+
+def _factors(form: Form, groups: pd.DataFrame, axes: Sequence[str], columns: Mapping[str, str]) -> Factors:
+    if axes[0] == "sex":
+        return Factors(["sex"], [[name for name in "MFX" if (groups["sex"] == name).any()]])
+    groups, own_curves = groups.rename(columns=columns), form.curves != "stretch"
+    factors = Factors.of_rows(groups, first_whole=own_curves)
+    if form.curves == "interaction" and factors.shape[0] > 2:
+        raise InputError(f"interaction compares two groups, and {columns['group']} has {factors.shape[0]}")
+    check_limit(factors.shape[0] * own_curves, MOST_GROUPS, "groups")
+    return factors
+
+
+def _sized(form: Form, inputs: Arrays, factors: Factors, outcome: str | None) -> Arrays:
+    """What the pilot decides, from the fitted rows alone. The trace keeps it."""
+    fitted, covariate = ~inputs["held_out"], inputs["age_low"]
+    pilot = Pilot(covariate[fitted], factors.codes[:, inputs["sex"][fitted]])
+    observed, sized = inputs["finish_s"][fitted], {}
+    if outcome is None:
+        logs = pd.Series(TYPICAL_HOURS * np.log(observed))
+        course = inputs["race_course"][inputs["race"][fitted]]
+        values = (logs - logs.groupby(course).transform("median")).to_numpy()[pilot.rows]
+    elif observed.min() == observed.max():
+        raise InputError(f"{outcome} is {observed[0]:g} in every row, so it has no distribution to fit")
+    else:
+        scale = OutcomeScale.fitted(observed, pilot, bent=form.curves == "stretch")
+        values = rounded(scale.values(observed[pilot.rows]))
+        sized = scale.arrays() | {"outcome_column": np.array([outcome])}
+    if inputs["axis_fields"][1] == "covariate":
+        sized |= covariate_grid(covariate, pilot, values.clip(*bulk(values)))
+    return sized | {
+        "signal": np.append(pilot.signal(values.clip(*bulk(values)))[:2], pilot.signal(values)[2])
+    }
+
+
+def _notes(inputs: Arrays, factors: Factors, groups: pd.DataFrame) -> Iterator[str]:
+    for name, labels, (_, column) in zip(factors.columns, factors.labels, groups.items(), strict=True):
+        if (rare := column.nunique(dropna=False) - len(labels) + 1) > 0 and OTHERS in labels:
+            yield f"The {rare:,} rarest labels of {name} are fitted as one, {OTHERS}."
+    if (scale := OutcomeScale.of(inputs)) and scale.step:
+        yield f"The outcome comes in steps of {scale.step:g}, so each value stands for one step around it."
 
 
 def pooled_labels(runners: pd.DataFrame, pooling: str) -> tuple[pd.Series, pd.Series]:
@@ -93,29 +141,15 @@ def _pooling(runners: pd.DataFrame, axes: Sequence[str]) -> str:
     return ""
 
 
-def axis_values(runners: pd.DataFrame, axes: Sequence[str]) -> tuple[pd.Series, np.ndarray, np.ndarray]:
-    """Each runner's label on the first axis, and interval on the second. An axis named "" is constant."""
-    group = runners[axes[0]] if axes[0] else pd.Series("all", runners.index, "category")
+def axis_values(runners: pd.DataFrame, axes: Sequence[str]) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Each runner's labels on the first axis, and interval on the second. An axis named "" is constant."""
+    group = runners[group_fields(runners) if axes[0] == "group" else ["sex"]] if axes[0] else None
+    if group is None:
+        group = pd.Series("all", runners.index, "category").to_frame("")
     if not axes[1]:
         return group, np.zeros(len(runners)), np.zeros(len(runners))
     low, high = ("age_low", "age_high") if axes[1] == "age" else ("covariate", "covariate")
     return group, runners[low].to_numpy(float), runners[high].to_numpy(float)
-
-
-def _read(
-    sources: Source | Sequence[Source], columns: Mapping[str, str], distance_km: float | None
-) -> tuple[Results, list[str]]:
-    """Where the user replaces one axis, the other is dropped if no runner has it."""
-    axes = ["group" if "group" in columns else "sex", "covariate" if "covariate" in columns else "age"]
-    results = read_results(sources, columns=columns, distance=distance_km, need=["finish", *axes])
-    if ("group" in columns) != ("covariate" in columns):
-        other, column = (1, "age_low") if "group" in columns else (0, "sex")
-        if results.runners[column].isna().all():
-            axes[other] = ""
-            results = read_results(
-                sources, columns=columns, distance=distance_km, need=["finish", axes[1 - other]]
-            )
-    return results, axes
 
 
 def _without_sex_x(results: Results) -> Results:

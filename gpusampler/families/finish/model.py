@@ -14,16 +14,25 @@ from gpusampler.core.errors import InputError
 from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
 from gpusampler.families.finish.ages import ADULT_AGES, AgeGrid
-from gpusampler.families.finish.curve_priors import curve_tree, has_race_curves
+from gpusampler.families.finish.curve_priors import curve_tree, has_pooled_curves, has_race_curves
 from gpusampler.families.finish.curve_tree import ROOT, UNSEEN, CurveDesign
 from gpusampler.families.finish.curves import curve_basis
 from gpusampler.families.finish.distribution import Distributions
-from gpusampler.families.finish.forms import HDP_ALPHA_RATE, Priors, bandwidth_prior, form_of
+from gpusampler.families.finish.factors import Factors
+from gpusampler.families.finish.forms import (
+    HDP_ALPHA_RATE,
+    Priors,
+    bandwidth_prior,
+    finest_spread,
+    form_of,
+    sized_to_outcome,
+)
+from gpusampler.families.finish.outcome_scale import OutcomeScale
 from gpusampler.families.finish.reference import ReferenceCurves
 from gpusampler.families.finish.sketch import bin_width, sketch
 from gpusampler.families.finish.time_scale import TYPICAL_HOURS, LogTimeScale, TimeScale, floor_of
 from gpusampler.families.finish.tree_factor import TreeFactor
-from gpusampler.families.finish.warps import Shift, Stretch, Warp
+from gpusampler.families.finish.warps import Shift, SmoothStretch, Stretch, Warp
 from gpusampler.mcmc.weights import DirichletProcess, GammaPrior, HierarchicalDirichletProcess, WeightPrior
 
 
@@ -48,12 +57,18 @@ class Draws(NamedTuple):
 class FinishModel:
     def __init__(self, inputs: Arrays, settings: Settings) -> None:
         self.inputs, self.settings, self.form = inputs, settings, form_of(settings)
-        priors = self.form.priors
+        self.outcome = OutcomeScale.of(inputs)  # None for finishing times
+        if self.outcome:
+            self.form = sized_to_outcome(self.form, inputs["signal"], settings.priors)
+        # Times are recorded in minutes, and an outcome in its own units.
+        self.recorded_unit, self.suffix = (1, "") if self.outcome else (60, "_min")
+        priors, self.factors = self.form.priors, Factors.of(inputs)
         self.stretched = self.form.curves == "stretch"
-        self.warp: Warp = Stretch(priors) if self.stretched else Shift()
+        stretch = SmoothStretch if has_pooled_curves(inputs) else Stretch
+        self.warp: Warp = stretch(priors) if self.stretched else Shift()
         low, high = inputs["age_low"], inputs["age_high"]
         if inputs["axis_fields"][1] != "age":
-            self.ages = AgeGrid.of_covariate(low)
+            self.ages = AgeGrid.of_covariate(inputs)
         elif ReferenceCurves.of(inputs):
             self.ages = AgeGrid.of_ages(low, high, ADULT_AGES)
         else:
@@ -67,12 +82,13 @@ class FinishModel:
             inputs["race_course"] if self.stretched else np.zeros(self.races, int), UNSEEN
         )
         self.fitted = ~inputs["held_out"]
-        self.time_scales = self._time_scales()
-        self.unit_s = float(self.time_scales.unit_s[UNSEEN])
+        self.time_scales = self.outcome or self._time_scales()
+        self.unit_s = float(self.time_scales[UNSEEN].unit_s)
         self.tree = curve_tree(self.form, self.warp, self.ages, inputs)
         self.basis = self.tree.basis
         # Clusters with curves of their own vary smoothly around the shared ones.
-        self.cluster_basis = curve_basis(self.form, self.sexes, self.ages.years)
+        first_labels = self.factors.shape[0] if self.form.cluster_curves else 1
+        self.cluster_basis = curve_basis(self.form, first_labels, self.ages.years)
 
         # Runners of one race, sex and age form a kind; kinds that the model treats alike form a cell.
         first, last = (self.ages.nearest(each[self.fitted]) for each in (low, high))
@@ -98,7 +114,7 @@ class FinishModel:
         information = locations.T @ (locations * self.group_sizes[:, None]) / self.group_sizes.sum()
         spread, self.rotation = np.linalg.eigh(information)
         self.location_information = np.maximum(spread, 0)
-        self.group_cohorts = self._cohorts(np.zeros(len(rows), int), *self.groups)
+        self.group_cohorts = self._cohorts(rows, np.zeros(len(rows), int), *self.groups)
         self._sketches: dict[float, Field] = {}
 
     def cohorts(
@@ -119,7 +135,13 @@ class FinishModel:
         race, node, sex, low, high = (
             each.ravel() for each in np.broadcast_arrays(race, node, sex, low, high)
         )
-        return self._cohorts(race, node, sex, self.ages.nearest(low), self.ages.nearest(high))
+        first, last = self.ages.nearest(low), self.ages.nearest(high)
+        rows = self._rows(sex, first, last)
+        if self.outcome:  # its covariate is continuous
+            left, right, part = self.ages.between(low)
+            exact = self.basis[sex, left] * (1 - part[:, None]) + self.basis[sex, right] * part[:, None]
+            rows = np.where((low == high)[:, None], exact, rows)
+        return self._cohorts(rows, race, node, sex, first, last)
 
     def time_scale_of(self, seconds: np.ndarray, km: float) -> TimeScale:
         """The time scale of a field that the fit has not seen."""
@@ -150,7 +172,7 @@ class FinishModel:
         curve = np.zeros((len(weights), 0, 1))
         if self.basis.size:
             curve = np.asarray(posterior["curve_coefficient"], float)
-        sigma = np.asarray(posterior["sigma_min"]) * 60 / self.unit_s
+        sigma = np.asarray(posterior[f"sigma{self.suffix}"]) * self.recorded_unit / self.unit_s
         return Draws(curve, location @ self.rotation, weights / weights.sum(axis=2, keepdims=True), sigma)
 
     @cached_property
@@ -162,7 +184,7 @@ class FinishModel:
         (means, sets, group), kind_cell = _distinct(kind_means, kind_set, self._kind_group)
         (row_means, row_sets), cell_row = _distinct(means, sets)
         cell = kind_cell[self._runner_kind]
-        values = self._runner_time_scale().values(self.inputs["finish_s"][self.fitted]).astype(np.float32)
+        values = self._runner_time_scale().values(self._observed).astype(np.float32)
         order = np.argsort(values)
         return Field(
             values=values[
@@ -184,7 +206,8 @@ class FinishModel:
         """With those that follow the field filled in."""
         defaults = {"alpha_rate": HDP_ALPHA_RATE} if self.hierarchical else {}
         if self.stretched:
-            spread = self.ridge_fit[1]
+            residuals = self.ridge_fit[1]
+            spread = finest_spread(residuals) if self.outcome else float(np.mean(residuals**2)) ** 0.5
             defaults |= bandwidth_prior(spread, self.field.runners, self.races, self.settings.priors)
         return replace(self.form.priors, **(defaults | self.settings.priors))
 
@@ -195,8 +218,8 @@ class FinishModel:
         return HierarchicalDirichletProcess(alpha, gamma) if self.hierarchical else DirichletProcess(alpha)
 
     @cached_property
-    def ridge_fit(self) -> tuple[np.ndarray, float]:
-        """The curves' coefficients if the field were one Gaussian, and its spread about the shifts."""
+    def ridge_fit(self) -> tuple[np.ndarray, np.ndarray]:
+        """The curves' coefficients if the field were one Gaussian, and the values about their shifts."""
         field, design = self.field, self.group_cohorts.design
         curve = np.zeros((1, *self.tree.shape))
         group = np.repeat(field.cell_warp, np.diff(field.cell_start))
@@ -207,12 +230,13 @@ class FinishModel:
             np.bincount(group, residuals),
         )
         gradient, variance = design.pull_back(np.outer(pull, shift)[None]), np.mean(residuals**2)
+        shifts = np.zeros(len(self.group_sizes))
         for _ in range(3 if curve.size else 0):
             factor = TreeFactor(design, information, np.full(curve.size, max(variance, 1e-4)))
             fitted = factor.colour(factor.whiten(gradient)).reshape(curve.shape)
             curve, shifts = fitted, (design.curves(fitted) - design.curves(0 * fitted))[0, :, 0]
             variance = np.mean((residuals - shifts[group]) ** 2)
-        return curve[0], variance**0.5
+        return curve[0], residuals - shifts[group]
 
     def sketch(self, sigma: float) -> Field:
         """The field, or a much smaller one that serves as well for clusters of about this spread."""
@@ -231,7 +255,7 @@ class FinishModel:
     @cached_property
     def log_jacobian(self) -> float:
         """Turns the kernels' log-likelihood into that of the times in hours."""
-        return float(np.log(self._runner_time_scale().rate(self.inputs["finish_s"][self.fitted])).sum())
+        return float(np.log(self._runner_time_scale().rate(self._observed)).sum())
 
     @property
     def conjugate_curves(self) -> bool:
@@ -240,6 +264,11 @@ class FinishModel:
     @property
     def hierarchical(self) -> bool:
         return self.weight_sets > 1
+
+    @property
+    def _observed(self) -> np.ndarray:
+        observed = self.inputs["finish_s"][self.fitted]
+        return self.outcome.unrounded(observed) if self.outcome else observed
 
     @property
     def _time_scale_type(self) -> type[TimeScale]:
@@ -263,9 +292,9 @@ class FinishModel:
 
     def _rows(self, sex: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         rows = self.basis[sex, first]
-        for each, basis in enumerate(self.basis):
+        for each in np.unique(sex[first < last]):
             banded = (sex == each) & (first < last)
-            rows[banded] = self.ages.averaging(first[banded], last[banded]) @ basis
+            rows[banded] = self.ages.averaging(first[banded], last[banded]) @ self.basis[each]
         return rows
 
     def _location_rows(self, rows: np.ndarray) -> np.ndarray:
@@ -274,10 +303,8 @@ class FinishModel:
             np.hstack([level, rows[:, : self.cluster_basis.shape[2]]]) if self.form.cluster_curves else level
         )
 
-    def _cohorts(
-        self, race: np.ndarray, node: np.ndarray, sex: np.ndarray, first: np.ndarray, last: np.ndarray
-    ) -> Cohorts:
-        rows = self._rows(sex, first, last)
+    def _cohorts(self, rows: np.ndarray, race: np.ndarray, node: np.ndarray, *kinds: np.ndarray) -> Cohorts:
+        sex, first, last = kinds
         design = CurveDesign(self.tree, rows - self._centring[node], node)
         weight_set = race if self.form.weights == "race" else np.zeros(len(race), int)
         if self.form.weights == "group":  # the narrowest fitted group that covers the cohort

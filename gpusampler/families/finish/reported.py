@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.core.protocols import Arrays, Role, Variable
-from gpusampler.families.finish.curve_priors import has_race_curves
+from gpusampler.families.finish.curve_priors import has_pooled_curves, has_race_curves
 from gpusampler.families.finish.curve_tree import UNSEEN
 from gpusampler.families.finish.model import Cohorts, Draws, FinishModel
 from gpusampler.families.finish.warps import unwarped
@@ -13,22 +13,39 @@ MOVES = ("mixture", "curve", "swap", "sketch")
 LEVELS = np.array([0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99])
 PROBE_AGE_LEVELS = np.array([0.05, 0.5, 0.95])
 # So many of the largest have their curves recorded at every draw. The others' follow from the coefficients.
-MOST_COURSES, MOST_RACES = 12, 30
+MOST_COURSES, MOST_RACES, MOST_GROUPS = 12, 30, 8
+PROBE_NEIGHBOURS = 20  # an outcome's probe takes its observed quantiles from a twentieth of its group
 SCALE_SPAN = np.array([-0.6, 0.0, 0.6])  # latent hours: about the middle half of a field, and its centre
+_OF_TIMES = {
+    "sigma": "spread within a cluster, in minutes",
+    "log_likelihood": "of the times in hours, assignments summed out",
+    "shift": "minutes behind the reference runner",
+    "quantile": "finishing time in minutes",
+    "density": "per hour, at the observed quantile",
+    "scale": "spread of times against the reference runner's",
+}
+_OF_OUTCOME = {
+    "sigma": "spread within a cluster, in the outcome's units at its median",
+    "log_likelihood": "of the outcome in its own units, assignments summed out",
+    "shift": "difference from the largest group at the median covariate",
+    "quantile": "of the outcome",
+    "density": "per unit of the outcome, at the observed quantile",
+    "scale": "spread against that of the largest group at the median covariate",
+}
 
 
-def every_sex_and_age(model: FinishModel, races: np.ndarray, usual_year: np.ndarray) -> Cohorts:
+def every_sex_and_age(
+    model: FinishModel, races: np.ndarray, usual_year: np.ndarray, sexes: np.ndarray
+) -> Cohorts:
     """In each of these races. Where clusters have curves of their own, they take the top weights."""
     race, ages = races[:, None, None] if model.stretched else np.array(UNSEEN), model.ages.points
-    return model.cohorts(
-        race, np.arange(model.sexes)[:, None], ages, ages, usual_year=usual_year[:, None, None]
-    )
+    return model.cohorts(race, sexes[:, None], ages, ages, usual_year=usual_year[:, None, None])
 
 
-def shifts_of(model: FinishModel, draws: Draws, table: Cohorts) -> Arrays:
+def shifts_of(model: FinishModel, draws: Draws, table: Cohorts, sexes: np.ndarray) -> Arrays:
     """`shift_min`, and for `fair` the `scale`, of `every_sex_and_age`: (draws, races, sexes, ages)."""
-    shape = (len(draws.sigma), -1, model.sexes, len(model.ages.points))
-    reference = np.s_[:, :, model.reference_sex, model.ages.reference, None, None]
+    shape = (len(draws.sigma), -1, len(sexes), len(model.ages.points))
+    reference = np.s_[:, :, np.searchsorted(sexes, model.reference_sex), model.ages.reference, None, None]
     curves, values = table.design.curves(draws.curve), {}
     if model.stretched:
         span = unwarped(model.warp.coefficients(curves), model.warp.knots, SCALE_SPAN[None, None])
@@ -38,10 +55,10 @@ def shifts_of(model: FinishModel, draws: Draws, table: Cohorts) -> Arrays:
     else:
         mean_location = (draws.weights @ draws.location)[:, table.weight_set]
         seconds = (curves[..., 0] + (mean_location * table.mean_basis).sum(axis=2)) * model.unit_s
-    minutes = seconds.reshape(shape) / 60
-    values["shift_min"] = minutes - minutes[reference]
+    minutes = seconds.reshape(shape) / model.recorded_unit
+    values[f"shift{model.suffix}"] = shifts = minutes - minutes[reference]
     if model.form.weights == "group":  # nothing links an age without runners to its neighbours
-        values["shift_min"][:, (table.weight_set < 0).reshape(shape[1:])] = np.nan
+        shifts[:, (table.weight_set < 0).reshape(shape[1:])] = np.nan
     return values
 
 
@@ -53,20 +70,24 @@ class Reported:
         self.courses = self._largest(model.race_course[inputs["race"]], MOST_COURSES)
         course_race = np.unique(model.race_course[:-1], return_index=True)[1][self.courses]
         several_years = np.bincount(model.race_course[:-1])[self.courses] > 1
-        self.table = every_sex_and_age(model, course_race, several_years)
+        self.sexes = self._largest(inputs["sex"], MOST_GROUPS)
+        self.table = every_sex_and_age(model, course_race, several_years, self.sexes)
         self.probes, probe_names, self.probe_seconds = self._probes()
-        self.coords = {"sex": inputs["sex_names"], "age": ages, "probe": probe_names, "level": LEVELS}
+        axes = ("group", "covariate") if model.outcome else ("sex", "age")
+        self.coords = dict(zip(axes, (inputs["sex_names"][self.sexes], ages), strict=True))
+        self.coords |= {"probe": probe_names, "level": LEVELS}
         self.coords["weight_set"] = self._weight_set_names()
         self.coords["dimension"] = np.arange(len(model.rotation))
 
-        table = ("course", "sex", "age") if model.courses > 1 else ("sex", "age")
+        table = ("course", *axes) if model.courses > 1 else axes
         judged, stored = Role.JUDGED, Role.STORED
+        about = _OF_OUTCOME if model.outcome else _OF_TIMES
         self.variables = {
-            "sigma_min": Variable(judged, (), "spread within a cluster, in minutes"),
-            "log_likelihood": Variable(judged, (), "of the times in hours, assignments summed out"),
-            "shift_min": Variable(judged, table, "minutes behind the reference runner"),
-            "quantile_min": Variable(judged, ("probe", "level"), "finishing time in minutes"),
-            "density": Variable(judged, ("probe", "level"), "per hour, at the observed quantile"),
+            f"sigma{model.suffix}": Variable(judged, (), about["sigma"]),
+            "log_likelihood": Variable(judged, (), about["log_likelihood"]),
+            f"shift{model.suffix}": Variable(judged, table, about["shift"]),
+            f"quantile{model.suffix}": Variable(judged, ("probe", "level"), about["quantile"]),
+            "density": Variable(judged, ("probe", "level"), about["density"]),
             "alpha": Variable(Role.SHOWN, (), "concentration of the weights"),
             "clusters": Variable(Role.SHOWN, (), "occupied clusters"),
             "location": Variable(
@@ -78,9 +99,7 @@ class Reported:
         if model.courses > 1:
             self.coords["course"] = inputs["course_names"][self.courses]
         if model.stretched:
-            self.variables["scale"] = Variable(
-                judged, table, "spread of times against the reference runner's"
-            )
+            self.variables["scale"] = Variable(judged, table, about["scale"])
         if model.hierarchical:
             self.variables["gamma"] = Variable(Role.SHOWN, (), "concentration of the top weights")
         if model.basis.size:
@@ -101,10 +120,11 @@ class Reported:
             )
 
     def values(self, draws: Draws) -> Arrays:
-        probes = self.model.distributions(draws, self.probes)
+        model = self.model
+        probes = model.distributions(draws, self.probes)
         return {
-            "sigma_min": draws.sigma * self.model.unit_s / 60,
-            "quantile_min": probes.quantile(LEVELS) / 60,
+            f"sigma{model.suffix}": draws.sigma * model.unit_s / model.recorded_unit,
+            f"quantile{model.suffix}": probes.quantile(LEVELS) / model.recorded_unit,
             "density": np.exp(probes.log_density(self.probe_seconds)),
             "curve_coefficient": draws.curve,
             **self._shifts(draws),
@@ -112,7 +132,7 @@ class Reported:
         }
 
     def _shifts(self, draws: Draws) -> Arrays:
-        values = shifts_of(self.model, draws, self.table)
+        values = shifts_of(self.model, draws, self.table, self.sexes)
         return values if self.model.courses > 1 else {name: value[:, 0] for name, value in values.items()}
 
     def _clusters(self, draws: Draws) -> Arrays:
@@ -131,7 +151,7 @@ class Reported:
 
     def _largest(self, labels: np.ndarray, most: int) -> np.ndarray:
         """The commonest labels, in their own order. Release 0.1.0 recorded all."""
-        by_size = np.argsort(-np.bincount(labels), kind="stable")
+        by_size = np.argsort(-np.bincount(labels), kind="stable")[: len(np.unique(labels))]
         return np.sort(by_size[:most] if has_race_curves(self.model.inputs) else by_size)
 
     def _probes(self) -> tuple:
@@ -144,8 +164,9 @@ class Reported:
             with_curves = np.unique(model.race_course[races], return_index=True)[1] + races[0]
             if model.stretched and has_race_curves(inputs):
                 with_curves = self._largest(inputs["race"], MOST_RACES)
+            sexes = self._largest(inputs["sex"], 2) if has_pooled_curves(inputs) else self.sexes[:2]
             for first in with_curves:
-                for each in range(min(model.sexes, 2)):
+                for each in sexes:
                     own = inputs["age_low"][inputs["sex"] == each]
                     nearest = model.ages.nearest(np.quantile(own, PROBE_AGE_LEVELS, method="nearest"))
                     probes += [(first, each, age) for age in model.ages.points[nearest]]
@@ -156,7 +177,17 @@ class Reported:
         ]
         seconds, rows = inputs["finish_s"], pd.Series(inputs["race"]).groupby(inputs["race"]).indices
         observed = {r: np.quantile(seconds[rows.get(r, slice(None))], LEVELS) for r in races}
-        return model.cohorts(race, sex, age, age), np.array(names), np.array([observed[r] for r in race])
+        at = self._observed_near(sex, age) if model.outcome else [observed[r] for r in race]
+        return model.cohorts(race, sex, age, age), np.array(names), np.array(at)
+
+    def _observed_near(self, sexes: np.ndarray, ages: np.ndarray) -> list[np.ndarray]:
+        inputs, found = self.model.inputs, []
+        for sex, age in zip(sexes, ages, strict=True):
+            own = inputs["sex"] == sex
+            distance = abs(inputs["age_low"][own] - age)
+            near = distance <= np.quantile(distance, 1 / PROBE_NEIGHBOURS)
+            found.append(np.quantile(inputs["finish_s"][own][near], LEVELS))
+        return found
 
     def _weight_set_names(self) -> np.ndarray:
         model, ages = self.model, self.model.ages.points

@@ -37,13 +37,12 @@ class TreeFactor:
 
         def eliminate(node: int) -> np.ndarray:
             groups = slice(*np.searchsorted(design.node, [node, node + 1]))
-            rows = design.rows[groups]
-            products = np.tensordot(rows[:, :, None] * rows[:, None], information[groups], (0, 0))
-            total = products.swapaxes(1, 2).reshape(entries, entries)
-            for child in 1 + np.flatnonzero(tree.parent[1:] == node):
-                total += eliminate(int(child))
             at, row = place[node]
             chosen, sd = tree.tiers[at].entries, tree.tiers[at].sd[row]
+            wanted = chosen if node == ROOT else np.arange(entries)
+            total = _in_entries(design.rows[groups], information[groups], wanted)
+            for child in 1 + np.flatnonzero(tree.parent[1:] == node):
+                total += eliminate(int(child))
             own = tree.columns[at].start + row * len(sd) + np.arange(len(sd))
             across = sd[:, None] * total[chosen]
             precision = across[:, chosen] * sd + np.diag(prior[own])
@@ -86,3 +85,14 @@ class TreeFactor:
             above[:, tier.entries] += tier.sd[..., None] * own
             tables[tier.nodes] = above
         return coloured
+
+
+def _in_entries(rows: np.ndarray, information: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Σ over groups of (row rowᵀ) ⊗ information, filled in only among the wanted entries."""
+    channels = information.shape[1]
+    function, channel = np.divmod(wanted, channels)
+    total, loadings = np.zeros((rows.shape[1] * channels,) * 2), rows[:, function]
+    for each in range(channels if len(rows) else 0):
+        own = channel == each
+        total[np.ix_(wanted[own], wanted)] = loadings[:, own].T @ (loadings * information[:, each, channel])
+    return total

@@ -18,6 +18,7 @@ from gpusampler.families.finish.forms import Priors
 # In hours about the group's typical time: 0.52 to 1.9 times it, and closest where most runners finish.
 STRETCH_KNOTS = np.array([-2.8, -1.9, -1.2, -0.65, -0.2, 0.25, 0.75, 1.5, 2.8])
 BEND_LENGTH = 0.6  # in knots
+WAVE_DECAY = 2.0  # in variance: a random walk along the knots
 FIELD_SD = 0.75  # hours: the usual spread of a group's times
 
 
@@ -79,6 +80,23 @@ class Stretch:
     def pull_back(self, curves: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         by_scale = -np.exp(-curves[..., 1:]) * (gradient[..., 1:] @ self._by_slope.T)
         return np.concatenate([gradient[..., :1], by_scale], axis=-1)
+
+
+class SmoothStretch(Stretch):
+    """Its principal channels are the shift, an even scale, and ever finer waves from one tail to the other.
+
+    So a scale can change many times over and leave the shape alone, and the skew is one channel.
+    """
+
+    def __init__(self, priors: Priors) -> None:
+        super().__init__(priors)
+        order = np.arange(len(self.knots))
+        variances = np.append(priors.scale_variance, priors.bend_variance * order[1:] ** -WAVE_DECAY)
+        waves = np.cos(np.pi * np.outer(order, order + 0.5) / len(order))
+        waves *= np.sqrt(variances / priors.theta_variance)[:, None]
+        near = np.gradient(self.knots) * np.exp(-0.5 * (self.knots / FIELD_SD) ** 2)
+        self.principal_channels = block_diag(1, waves)
+        self.principal_information = np.append(FIELD_SD**-2, waves**2 @ (2 * near / near.sum()))
 
 
 def warped(coefficients: np.ndarray, knots: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """The report's figures. Each takes a fit or a trace's path, and returns a Matplotlib figure."""
 
 from gpusampler.reporting.figures.ages import age_curves, cluster_curves, course_curves, sex_gap
+from gpusampler.reporting.figures.centiles import centile_chart
 from gpusampler.reporting.figures.chains import ranks, traces
 from gpusampler.reporting.figures.field import cluster_weights, densities
 from gpusampler.reporting.figures.grading import fairness, standard_shares, standard_times
@@ -12,6 +13,7 @@ from gpusampler.reporting.figures.years import slower_years
 __all__ = [
     "age_curves",
     "arrival_counts",
+    "centile_chart",
     "cluster_curves",
     "cluster_weights",
     "course_curves",

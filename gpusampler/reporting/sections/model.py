@@ -7,6 +7,7 @@ from gpusampler.families.dpcluster.model import DPClusterModel
 from gpusampler.families.finish.reference import ReferenceCurves
 from gpusampler.families.registry import family_of
 from gpusampler.reporting.content import Row, Section, Table
+from gpusampler.reporting.sections import centiles
 from gpusampler.reporting.words import listed
 from gpusampler.trace.reading import inputs_of, recorded, settings_of
 
@@ -59,8 +60,12 @@ _MEANINGS = {
 
 def model_section(fit: xr.DataTree) -> Section:
     name = fit.attrs["model"]
-    text = [DESCRIPTIONS[name], _judged(fit)]
+    text = [centiles.description(name) if _of_outcome(fit) else DESCRIPTIONS[name], _judged(fit)]
     return Section("Model", f"The model: {name}", text, [_priors(fit)])
+
+
+def _of_outcome(fit: xr.DataTree) -> bool:
+    return "outcome_column" in fit["constant_data"]
 
 
 def _judged(fit: xr.DataTree) -> str:
@@ -82,12 +87,13 @@ def _priors(fit: xr.DataTree) -> Table:
     model = family.build(inputs_of(fit), settings)
     priors = recorded(fit, "priors", family.priors(model) if family.priors else {})
     distribution = "inverse gamma" if isinstance(model, DPClusterModel) else "gamma"
+    meanings = _MEANINGS | (centiles.MEANINGS if _of_outcome(fit) else {})
     rows: list[Row] = [
         [
             name,
             f"{value:.4g}",
             "chosen" if name in settings.priors else "default",
-            _MEANINGS.get(name, "").format(family=distribution),
+            meanings.get(name, "").format(family=distribution),
         ]
         for name, value in priors.items()
     ]

@@ -15,6 +15,7 @@ from gpusampler.core.checks import whole_number
 from gpusampler.core.errors import InputError
 from gpusampler.core.limits import check_limit
 from gpusampler.core.spelling import command_line
+from gpusampler.data.axes import with_axes
 from gpusampler.run.request import Request, thread_count, time_limit
 
 MAX_JOBS = 100_000  # a grid that multiplies out to more is a slip
@@ -135,7 +136,7 @@ def _job(name: str, keys: Keys, base: Path, folder: Path) -> Job:
         table: {key.split(".", 1)[1]: x for key, x in keys.items() if key.startswith(f"{table}.")}
         for table in _TABLES
     }
-    columns = {field: str(column) for field, column in tables.pop("columns").items()}
+    columns = {field: str(column) for field, column in with_axes(tables.pop("columns")).items()}
     request = Request(**{key: keys[key] for key in _REQUEST_KEYS if key in keys}, **tables)
     request.settings("cpu")  # refuses bad values before any job starts
     if not (files := _files(keys.get("files", []))):

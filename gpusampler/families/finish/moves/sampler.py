@@ -32,7 +32,7 @@ class FinishSampler:
     def __init__(self, model: FinishModel, reported: Reported, backend: Backend) -> None:
         self.model, self.reported, self.backend = model, reported, backend
         self.exact = self.sketch = Target(model, model.field, backend)
-        self.projections = sex_projections(model) if model.form.cluster_curves and model.sexes > 1 else None
+        self.projections = sex_projections(model) if len(model.cluster_basis) > 1 else None
         duration = DURATION_BY_GROUP if model.form.mixture_by_group else DURATION
         self.duration = BASE_DURATION + duration * math.sqrt(len(model.field.values))
         self.moves = [self._move_mixture]

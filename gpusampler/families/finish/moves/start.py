@@ -7,6 +7,7 @@ from gpusampler.mcmc.weights import even_weights
 
 # Per runners^0.11, which grows about as slowly as the number of clusters that a field supports.
 ATOMS, ATOMS_BY_GROUP = (13, 18), (8, 11)
+SIGNAL_SCATTER = 4.0  # coefficients of a signal of over a quarter of an hour are scattered less
 SIGMAS = (0.08, 0.2)  # hours: narrow clusters, so that no feature of the field starts smoothed away
 
 
@@ -17,8 +18,10 @@ def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> St
     easily than gained, so a chain that started coarse could stay in a poor mode for thousands of iterations.
     """
     model, field = target.model, target.field
-    curve, spread = model.ridge_fit
-    curve = curve + 0.2 * rng.standard_normal((chains, *curve.shape))
+    curve, residuals = model.ridge_fit
+    spread = np.mean(residuals**2) ** 0.5
+    signal = max(1.0, *model.inputs.get("signal", (0.0,))[:2] * np.array(SIGNAL_SCATTER))
+    curve = curve + 0.2 / signal * rng.standard_normal((chains, *curve.shape))
 
     plenty = ATOMS_BY_GROUP if model.form.weights == "group" else ATOMS  # many sets shed theirs slowly
     atoms = int(rng.integers(*plenty) * len(field.values) ** 0.11)

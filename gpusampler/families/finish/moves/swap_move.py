@@ -14,7 +14,7 @@ def sex_projections(model: FinishModel) -> np.ndarray:
 
     They are projections exactly, which makes the swap its own inverse, with unit Jacobian.
     """
-    projections = np.zeros((model.sexes, *model.rotation.shape))
+    projections = np.zeros((len(model.cluster_basis), *model.rotation.shape))
     for basis, projection in zip(model.cluster_basis, projections, strict=True):
         own = np.flatnonzero(basis.any(axis=0))
         level = np.full(len(basis), np.sqrt(model.priors.mu_variance))

@@ -77,7 +77,8 @@ class Conditions:
             for index in range(len(kinds.sex)):
                 table = self._table(kinds.take([index]))
                 latent[:, index] = interpolate_draws(scores[:, index], *table[::-1])
-        return np.maximum(self.distributions(kinds, time_scale).to_seconds(latent), 1.0)
+        seconds = self.distributions(kinds, time_scale).to_seconds(latent)
+        return seconds if self.model.outcome else np.maximum(seconds, 1.0)
 
     def lags(
         self,

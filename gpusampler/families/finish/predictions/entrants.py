@@ -8,9 +8,12 @@ import pandas as pd
 
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
+from gpusampler.data.axes import listed, with_axes
 from gpusampler.data.distances import RaceDistance
-from gpusampler.data.results import Source, read_results
+from gpusampler.data.headers import EXTRA_FIELDS
+from gpusampler.data.results import Source, needed, read_results
 from gpusampler.data.times import parse_time
+from gpusampler.families.finish.factors import OTHERS
 from gpusampler.families.finish.inputs import axis_values, pooled_labels
 from gpusampler.families.finish.predictions.bands import parse_band
 from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, band_name, position
@@ -48,25 +51,20 @@ def read_entrants(
     keep_rows: bool = False,
 ) -> Entrants:
     """A group or a covariate comes from the column that the fit used, unless `columns` names one."""
-    as_fitted = dict(zip(posterior.axes, posterior.inputs["axis_columns"].tolist(), strict=True))
-    chosen: dict[str, str] = {axis: as_fitted[axis] for axis in ("group", "covariate") if axis in as_fitted}
-    for axis in ("group", "covariate"):
-        if axis in (columns or ()) and axis not in chosen:
-            raise InputError(
-                f"this fit has no {axis}, as it was made without {option('columns', {axis: 'COLUMN'})}"
-            )
-    columns = remembered_columns(posterior.fit, sources, columns)
-    need = ["finish", *filter(None, posterior.axes)]
-    results = read_results(
-        sources, columns={**chosen, **columns}, distance=distance, need=need, keep_rows=keep_rows
-    )
+    chosen, columns = fitted_columns(posterior), columns or {}
+    for axis in sorted(columns.keys() & EXTRA_FIELDS - chosen.keys()):
+        made = f"this fit has no {axis}, as it was made without {option('columns', {axis: 'COLUMN'})}"
+        raise InputError(made if axis in ("group", "covariate", "outcome") else "this fit has fewer groups")
+    columns = {**chosen, **remembered_columns(posterior.fit, sources, columns)}
+    need = needed(posterior.axes, columns)
+    results = read_results(sources, columns=columns, distance=distance, need=need, keep_rows=keep_rows)
     results.require_usable()
     posterior.notes += results.notes
     runners, skipped = results.runners, results.runners["skipped"]
     labels, low, high = axis_values(runners, posterior.axes)
-    found = [position(label, posterior.sex_names) for label in labels.cat.categories]
-    sex = np.array([-1 if index is None else index for index in [*found, None]])[labels.cat.codes]
-    skipped = with_reason(skipped, sex < 0, f"the fit has no runners of this {posterior.axes[0]}")
+    sex = posterior.model.factors.cells_of(labels)
+    rows = "rows" if posterior.outcome else "runners"
+    skipped = with_reason(skipped, sex < 0, f"the fit has no {rows} of this {posterior.axes[0]}")
     kinds, usable = Kinds(sex, low, high), (skipped == "").to_numpy()
     unknown = np.zeros(len(sex), bool)
     unknown[usable] = ~posterior.knows(kinds.take(usable))
@@ -76,6 +74,13 @@ def read_entrants(
     return Entrants(
         kinds, seconds, race, course, skipped, results.rows, results.distances, results.why_unfit()
     )
+
+
+def fitted_columns(posterior: Posterior) -> dict[str, str]:
+    """The outcome, covariate and groups of a fit, as the reader's `columns`."""
+    covariate = str(posterior.inputs["axis_columns"][1]) if posterior.axes[1] == "covariate" else None
+    groups = posterior.model.factors.columns if posterior.axes[0] == "group" else None
+    return with_axes(None, posterior.outcome or None, covariate, groups)
 
 
 def held_out_entrants(posterior: Posterior) -> Entrants:
@@ -103,10 +108,7 @@ def typed_kind(posterior: Posterior, sex: object, age: object, *, reference: boo
         if not axis and value is not None:
             raise InputError(f"this fit does not use {usual}: leave out {option(prefix + usual)}")
     default = posterior.reference
-    index = default.sex[0] if sex is None else position(sex_label(posterior, sex), posterior.sex_names)
-    if index is None:
-        known = ", ".join(posterior.sex_names)
-        raise InputError(f"the fit has no runners of {posterior.axes[0]} {sex!r}: choose from {known}")
+    index = default.sex[0] if sex is None else _typed_cell(posterior, listed(sex))
     low, high = (default.low[0], default.high[0]) if age is None else _typed_age(posterior, age)
     kind = Kinds.one(index, low, high)
     if reference and beyond_ages(posterior, kind)[0]:
@@ -120,6 +122,22 @@ def typed_kind(posterior: Posterior, sex: object, age: object, *, reference: boo
 def sex_label(posterior: Posterior, name: object) -> object:
     """ "Women" as F."""
     return _as_read("sex", name)["sex"] if posterior.axes[0] == "sex" else name
+
+
+def _typed_cell(posterior: Posterior, given: list[object]) -> int:
+    factors = posterior.model.factors
+    if len(given) != len(factors.columns):
+        raise InputError(
+            f"give {option('group')} once for each of {', '.join(factors.columns)}, in that order"
+        )
+    given = [str(sex_label(posterior, label)) for label in given]
+    for column, label, known in zip(factors.columns, given, factors.labels, strict=True):
+        if position(label, known) is None:
+            if OTHERS not in known:
+                whom = f"{'rows' if posterior.outcome else 'runners'} of {column}"
+                raise InputError(f"the fit has no {whom} {label!r}: choose from {', '.join(known)}")
+            posterior.notes.append(f"The fit has no {column} {label!r} of its own, so it counts as {OTHERS}.")
+    return int(factors.cells_of(pd.DataFrame([given]))[0])
 
 
 def _typed_age(posterior: Posterior, age: object) -> tuple[float, float]:

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.families.finish.predictions.posterior import Kinds
+from gpusampler.families.finish.time_scale import TYPICAL_HOURS, TimeScale
 
 STEP = 0.02  # in log seconds
-_CELLS = 1 << 16
+_CELLS = 1 << 24
 _BLOCK_VALUES = 512  # a draw, so that a block stays in the cache
 _BLOCK_KINDS = 32
 
@@ -19,14 +20,28 @@ _BLOCK_KINDS = 32
 class Lattice:
     """The nodes on either side of each runner, kind by kind."""
 
-    def __init__(self, kinds: Kinds, kind: np.ndarray, seconds: np.ndarray, parts: int = 1) -> None:
+    def __init__(
+        self,
+        kinds: Kinds,
+        kind: np.ndarray,
+        seconds: np.ndarray,
+        parts: int = 1,
+        scale: TimeScale | None = None,
+    ) -> None:
+        """Nodes are even in log time, or on `scale`, as an outcome needs, which may be negative."""
         step = STEP / parts
-        cell = np.floor(np.log(np.maximum(seconds, 1)) / step).astype(int)
+        logs = np.log(np.maximum(seconds, 1)) if scale is None else scale.values(seconds) / TYPICAL_HOURS
+        cell = np.floor(logs / step).astype(int) + _CELLS // 2
         index, occupied = pd.factorize(kind * _CELLS + cell, sort=True)
         nodes = np.union1d(occupied, occupied + 1)
-        self.kinds, self.kind, self.seconds = kinds, nodes // _CELLS, np.exp(step * (nodes % _CELLS))
+        node_logs = step * (nodes % _CELLS - _CELLS // 2)
+        self.kinds, self.kind = kinds, nodes // _CELLS
         self._left = np.searchsorted(nodes, occupied)[index]
-        self._part = (seconds / self.seconds[self._left] - 1) / np.expm1(step)
+        if scale is None:
+            self.seconds = np.exp(node_logs)
+            self._part = (seconds / self.seconds[self._left] - 1) / np.expm1(step)
+        else:
+            self.seconds, self._part = scale.seconds(TYPICAL_HOURS * node_logs), logs / step % 1
 
     def at_runners(self, values: np.ndarray) -> np.ndarray:
         return values[self._left] + self._part * np.diff(values)[self._left]

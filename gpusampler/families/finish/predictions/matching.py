@@ -104,6 +104,8 @@ def share_fitted(posterior: Posterior, races: Races, runners: Kinds, seconds: np
 
     def keys(kinds: Kinds, seconds: np.ndarray) -> np.ndarray:
         kind = kinds.sex * len(posterior.ages) + posterior.model.ages.nearest(kinds.low)
+        if posterior.outcome:
+            return seconds + 1j * kind
         return np.rint(seconds).astype(int) * len(posterior.every_kind.sex) + kind
 
     rows = posterior.rows_of(races)

@@ -1,6 +1,5 @@
 """A finishing-time fit opened for analysis: its draws, its races and its kinds of runner."""
 
-import re
 from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
@@ -11,11 +10,11 @@ import pandas as pd
 
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
-from gpusampler.data.cells import fold
 from gpusampler.data.checkpoints import MARATHON_KM
 from gpusampler.data.distances import distance_name, parse_distance
 from gpusampler.data.output import format_time
 from gpusampler.families.finish.curve_tree import UNSEEN
+from gpusampler.families.finish.factors import positions
 from gpusampler.families.finish.forms import FINISH_MODELS
 from gpusampler.families.finish.model import FinishModel
 from gpusampler.families.finish.predictions.reference_fit import reference_fit
@@ -25,6 +24,7 @@ from gpusampler.trace.reading import Fit, inputs_of, open_fit, require_model, sa
 DRAWS = 200
 INTERVAL = (0.05, 0.95)
 _SAME_DISTANCE = 0.02
+_OF_RACES = ("standards", "awards")
 _PEOPLE = {"M": "men", "F": "women", "X": "runners of sex X"}
 
 
@@ -59,6 +59,7 @@ class Posterior:
         self.fit = open_fit(fit)
         require_model(self.fit, FINISH_MODELS, purpose)
         self.model = FinishModel(inputs_of(self.fit), settings_of(self.fit))
+        self.outcome = str(self.model.inputs["outcome_column"][0]) if self.model.outcome else ""
         self.draws = self.model.draws_of(sample_draws(self.fit, DRAWS))
         self.inputs = inputs = self.model.inputs
         self.ages = self.model.ages.points
@@ -132,6 +133,11 @@ class Posterior:
                 f"leave out the fit, and the reference serves any distance"
             )
 
+    def refuse_race_options(self, **given: object) -> None:
+        for name, value in given.items():
+            if self.outcome and value is not None:
+                raise InputError(f"{option(name)} is for races, and this is a fit of {self.outcome}")
+
     def field_name(self, races: Races) -> str:
         """What a percentile in these races is relative to."""
         if self.model.form.weights != "race" and len(self.race_names) > 1:
@@ -166,6 +172,9 @@ class Posterior:
 
     def distinct(self, kinds: Kinds) -> tuple[Kinds, np.ndarray]:
         """The kinds that the model tells apart, and each entry's index among them."""
+        if self.outcome:  # its covariate is continuous
+            index, pairs = pd.factorize(kinds.sex + 1j * kinds.low, sort=True)
+            return Kinds(pairs.real.astype(int), pairs.imag, pairs.imag), index
         shape = (len(self.sex_names), len(self.ages), len(self.ages))
         keys = kinds.sex, self.model.ages.nearest(kinds.low), self.model.ages.nearest(kinds.high)
         index, flat = pd.factorize(np.ravel_multi_index(keys, shape), sort=True)
@@ -181,9 +190,12 @@ class Posterior:
 
     def describe(self, kind: Kinds) -> str:
         """Such as "women aged 40-49"."""
-        first, second = self.inputs["axis_columns"].tolist()
+        second = self.inputs["axis_columns"][1]
         name, band = self.sex_names[kind.sex[0]], band_name(kind.low[0], kind.high[0])
-        people = {"sex": _PEOPLE.get(name), "group": f"{first} {name}", "": "runners"}[self.axes[0]]
+        group = ", ".join(f"{column} {x[0]}" for column, x in self.model.factors.named(kind.sex).items())
+        people = {"sex": _PEOPLE.get(name), "group": group, "": "rows" if self.outcome else "runners"}[
+            self.axes[0]
+        ]
         ages = {"age": f" aged {band}", "covariate": f" with {second} {band}", "": ""}[self.axes[1]]
         return f"{people}{ages}"
 
@@ -194,6 +206,12 @@ class Posterior:
 
     def labels(self, sex: np.ndarray, **ages: object) -> dict[str, object]:
         """The leading columns of a table, named for this fit's axes. A constant axis has none."""
+        if self.outcome:
+            first, covariate = (
+                self.model.factors.named(sex) if self.axes[0] else {},
+                self.inputs["axis_columns"][1],
+            )
+            return first | {name.replace("age", covariate): ages[name] for name in ages if self.axes[1]}
         first = {self.axes[0]: np.array(self.sex_names)[sex]} if self.axes[0] else {}
         return first | {name.replace("age", self.axes[1]): ages[name] for name in ages if self.axes[1]}
 
@@ -209,11 +227,11 @@ def opened(fit: Fit | Posterior | None, purpose: str, distance: str | float | No
     """
     if fit is None:
         fit = reference_fit(MARATHON_KM if distance is None else parse_distance(distance))
-    if not isinstance(fit, Posterior):
-        return Posterior(fit, purpose)
-    again = copy(fit)
-    again.notes = []
-    return again
+    posterior = copy(fit) if isinstance(fit, Posterior) else Posterior(fit, purpose)
+    if posterior.outcome and purpose in _OF_RACES:
+        raise InputError(f"{purpose} needs a fit of finishing times, and this is of {posterior.outcome}")
+    posterior.notes = []
+    return posterior
 
 
 def races_at(posterior: Posterior, race: str | None, distance: str | float | None) -> Races:
@@ -227,10 +245,8 @@ def races_at(posterior: Posterior, race: str | None, distance: str | float | Non
 
 def position(name: object, names: list[str]) -> int | None:
     """Of a name however it is cased and spaced: "NYC 2010" finds "nyc-2010"."""
-    for form in (str, _bare):
-        if form(name) in (forms := [form(each) for each in names]):
-            return forms.index(form(name))
-    return None
+    index = positions([name], names)[0]
+    return None if index < 0 else index
 
 
 def band_name(low: float, high: float) -> str:
@@ -243,10 +259,6 @@ def interval(draws: np.ndarray) -> np.ndarray:
     below, part = np.divmod(np.array(INTERVAL) * (len(draws) - 1), 1)
     low, high = (ordered.take(below.astype(int) + step, -1, mode="clip") for step in (0, 1))
     return np.moveaxis(low + part * (high - low), -1, 0)
-
-
-def _bare(name: object) -> str:
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)|\.0*$", "", fold(str(name)))
 
 
 def _listed(names: Iterable[str], most: int = 30) -> str:

@@ -47,7 +47,7 @@ def log_densities(
         kinds, kind = posterior.distinct(entrants.kinds.take(rows))
         values[rows] = _predictive(conditions, kinds, kind, entrants.seconds[rows])
     table = pd.DataFrame({"log_density": values, "skipped": entrants.skipped, "race": entrants.race})
-    table.attrs = {"of": "the finishing time in hours", "notes": posterior.notes}
+    table.attrs = {"of": posterior.outcome or "the finishing time in hours", "notes": posterior.notes}
     return table
 
 
@@ -59,7 +59,7 @@ def _predictive(conditions: Conditions, kinds: Kinds, kind: np.ndarray, seconds:
         return _log_mean(conditions.tabulated_log_density(block, times))
 
     function = exact if len(seconds) <= _FEW_RUNNERS else tabulated
-    lattice = Lattice(kinds, kind, seconds, parts=_PARTS)
+    lattice = Lattice(kinds, kind, seconds, _PARTS, conditions.model.outcome)
     if len(lattice.seconds) < len(seconds):
         return lattice.at_runners(lattice.apply(function, lattice.seconds))
     order, values = np.argsort(kind), np.empty(len(kind))

@@ -1,0 +1,119 @@
+"""The curves over a covariate and groups of the user's choice: a sum of terms that each learn their size.
+
+A term is some functions of the cell times some functions of the covariate. Its coefficients share a learned
+spread, so bumps vanish where nothing changes fast, and small groups are drawn towards the rest.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import helmert
+
+from gpusampler.core.protocols import Arrays
+from gpusampler.families.finish.ages import AgeGrid
+from gpusampler.families.finish.curve_tree import FIXED
+from gpusampler.families.finish.curves import curve_basis, eigenbasis, squared_exponential
+from gpusampler.families.finish.factors import FEW_LABELS, Factors
+from gpusampler.families.finish.forms import Form
+
+ASPECTS = ("shift", "scale", "shape")  # the first channel, the second, and all the others
+# Bumps over the whole range: their number, their size before it is learned against the smooth curve's, and
+# the least share that they are expected to have of a large signal.
+BUMPS = ((9, 0.4, 0.1), (17, 0.2, 0.03), (33, 0.1, 0.01))
+REGIONS = 4  # parts of the range, which each learn how large the narrower bumps are
+POSITION_YEARS = 35  # the range of the positions in the units of ν, whose standard deviation is then ten
+SMOOTH_SHARE = 1e-3  # directions of the smooth curve with less of its variance are left to the bumps
+OWN_CURVE_ROWS, OWN_CURVES, OWN_FUNCTIONS = 100, 20, 3  # of many labels, only large ones have a curve
+
+
+class Term(NamedTuple):
+    name: str
+    by_cell: np.ndarray  # (cells, functions)
+    by_age: np.ndarray  # (points, functions)
+    sd: tuple[float, ...]  # of the first few ASPECTS
+    fixed: bool = False
+    by_race: bool = False  # courses and races may depart in it
+
+
+class PooledCurves(NamedTuple):
+    """Tables are (functions, channels)."""
+
+    basis: np.ndarray
+    sd: np.ndarray
+    spread: np.ndarray
+    spread_names: tuple[str, ...]
+    by_race: np.ndarray  # (functions,)
+
+
+def pooled_curves(form: Form, channels: int, ages: AgeGrid, inputs: Arrays) -> PooledCurves:
+    """A paper's model keeps its own curves for the first group, and gains the terms that it lacks."""
+    factors, names = Factors.of(inputs), dict[str, int]()
+    bases, rows = [], list[tuple[np.ndarray, np.ndarray, bool]]()
+    if form.curves != "stretch":
+        bases.append(curve_basis(form, factors.shape[0], ages.years)[factors.codes[0]])
+        rows += [(np.ones(1), np.array([FIXED]), False)] * bases[0].shape[2]
+    aspect = np.minimum(np.arange(channels), len(ASPECTS) - 1)
+    for term in _terms(form, ages, factors, inputs) if form.curves != "none" else ():
+        if not (term.by_cell.size and term.by_age.size):
+            continue
+        basis = np.kron(term.by_cell, term.by_age).reshape(len(term.by_cell), len(term.by_age), -1)
+        sd = np.array([*term.sd, 0, 0])[aspect]
+        spread = [
+            FIXED if term.fixed or not own else names.setdefault(f"{ASPECTS[at]}: {term.name}", len(names))
+            for at, own in zip(aspect, sd, strict=True)
+        ]
+        bases.append(basis * sd[0])  # the conjugate draw of the shifts reads the basis alone
+        rows += [(sd / sd[0], np.array(spread), term.by_race)] * basis.shape[2]
+    sd, spread_of = (np.reshape([row[at] for row in rows], (-1, channels)) for at in (0, 1))
+    by_race = np.array([row[2] for row in rows], bool)
+    basis = np.dstack([np.zeros((factors.codes.shape[1], len(ages.points), 0)), *bases])
+    return PooledCurves(basis, sd, spread_of.astype(int), tuple(names), by_race)
+
+
+def _terms(form: Form, ages: AgeGrid, factors: Factors, inputs: Arrays) -> Iterator[Term]:
+    priors, position = form.priors, ages.position
+    usual, level_sd = np.sqrt([priors.theta_variance, priors.delta_variance])
+    of_covariate, of_groups, _ = inputs["signal"]
+    everyone, level = np.ones((factors.codes.shape[1], 1)), np.ones((len(position), 1))
+    covariance = squared_exponential(POSITION_YEARS * position, priors.nu)
+    centre = np.eye(len(position)) - 1 / len(position)  # as the level has a term of its own
+    smooth = eigenbasis(centre @ covariance @ centre, SMOOTH_SHARE * len(position))[:, : len(position) - 1]
+    is_local = inputs["axis_fields"][1] == "covariate" and len(position) > 1
+    complete = form.curves == "stretch" or "outcome_scale" in inputs
+    if complete:
+        yield Term("curve", everyone, smooth, (max(usual, of_covariate), usual, usual), by_race=True)
+    if is_local:
+        line = ages.points.clip(*ages.points[[1, -2]]) if len(position) > 10 else ages.points  # no strays
+        line = ((line - line.mean()) / line.std())[:, None]
+        yield Term("line", everyone, line, (max(usual, of_covariate),), fixed=True)
+        for name, bumps, size, share in _bumps(ages):
+            yield Term(name, everyone, bumps, (max(size * usual, share * of_covariate), size * usual))
+    for column, codes in list(zip(factors.columns, factors.codes, strict=True))[not complete :]:
+        labels, shift = codes.max() + 1, max(level_sd, of_groups)
+        curve_sd = np.sqrt(priors.omega_ratio) * np.array([max(usual, of_groups), usual, usual])
+        if labels > FEW_LABELS:
+            own, sizes = np.eye(labels)[codes], np.bincount(codes[inputs["sex"]], minlength=labels)
+            large = np.argsort(-sizes, kind="stable")[: min(OWN_CURVES, (sizes >= OWN_CURVE_ROWS).sum())]
+            yield Term(column, own, level, (shift, level_sd))
+            yield Term(f"curve by {column}", own[:, large], smooth[:, :OWN_FUNCTIONS], (curve_sd[0],))
+        elif labels > 1:
+            contrasts = helmert(labels).T[codes]
+            yield Term(column, contrasts, level, (shift, level_sd, level_sd), by_race=True)
+            yield Term(f"curve by {column}", contrasts, smooth, tuple(curve_sd), by_race=True)
+            for name, bumps, size, share in _bumps(ages, levels=2) if is_local else ():
+                sd = max(size * usual, share * of_covariate) / 2
+                yield Term(f"{name.partition(',')[0]} by {column}", contrasts, bumps, (sd,))
+
+
+def _bumps(ages: AgeGrid, levels: int = len(BUMPS)) -> Iterator[tuple[str, np.ndarray, float, float]]:
+    """A covariate with few values, such as the year, gets one bump for each, so that any may stand out."""
+    points = len(ages.points)
+    for count, size, share in BUMPS[:levels]:
+        if points <= count:
+            yield "each value", np.eye(points), size, share
+            return
+        bumps = np.exp(-((ages.position[:, None] * (count - 1) - np.arange(count)) ** 2))
+        parts = np.array_split(bumps, REGIONS if count > BUMPS[0][0] else 1, axis=1)
+        for region, part in enumerate(parts, 1):
+            yield f"{count} bumps" + f", part {region}" * (len(parts) > 1), part, size, share
