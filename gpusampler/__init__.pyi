@@ -14,9 +14,9 @@ from .analysis.tables.table import table as table
 from .core.errors import InputError as InputError
 from .core.errors import SamplingError as SamplingError
 from .core.errors import UnconvergedWarning as UnconvergedWarning
-from .data.checking import check as check
 from .reporting.page import report as report
 from .reporting.results import results_page as results_page
+from .run.checking import check as check
 from .run.demo import demo as demo
 from .run.estimator import DPCluster as DPCluster
 from .run.fitting import fit as fit

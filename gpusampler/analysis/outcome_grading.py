@@ -43,7 +43,7 @@ def grade_rows(
 
 def grade_values(posterior: Posterior, outcome: object, covariate: object, group: Groups) -> pd.DataFrame:
     """One row, whose values are spelled as a file's cells may be."""
-    fitted, row = fitted_columns(posterior), {}
+    fitted, row = fitted_columns(posterior), dict[str, list[object]]()
     for field, given in (("group", group), ("covariate", covariate), ("outcome", outcome)):
         names, values = [name for own, name in fitted.items() if own.startswith(field)], listed(given)
         if len(values) != len(names):

@@ -50,29 +50,34 @@ def _of_run(help: str, *names: str) -> Any:
     return Option(*names, help=help, rich_help_panel=_RUN)
 
 
+ModelOption = Annotated[str, _of_model(_MODELS_HELP, "NAME")]
+PriorOption = Annotated[list[str] | None, _of_model("Set a prior. Repeatable.", "NAME=VALUE")]
+WeightsOption = Annotated[str | None, _of_model("One set of cluster weights, or one a race.", "one|race")]
+OptionOption = Annotated[list[str] | None, _of_model("Set a model's option. Repeatable.", "NAME=VALUE")]
+NoReference = Annotated[
+    bool,
+    Option("--no-reference", help="Fit `fair` without the reference as its prior.", rich_help_panel=_MODEL),
+]
+Holdout = Annotated[float, _of_model("Keep this share back for `score`.", "SHARE")]
+Fold = Annotated[int, _of_model("Which of the disjoint hold-out sets, from 0.")]
+
+
 @app.command()
 def fit(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Results or GPS files, or patterns.")],
     output: Annotated[Path, Option("--output", "-o", metavar="FIT.h5", help="The trace to write.")],
     column: ColumnOption = None,
     distance: DistanceOption = None,
-    model: Annotated[str, _of_model(_MODELS_HELP, "NAME")] = Settings.model,
-    prior: Annotated[list[str] | None, _of_model("Set a prior. Repeatable.", "NAME=VALUE")] = None,
-    weights: Annotated[
-        str | None, _of_model("One set of cluster weights, or one a race.", "one|race")
-    ] = None,
+    model: ModelOption = Settings.model,
+    prior: PriorOption = None,
+    weights: WeightsOption = None,
     outcome: OutcomeOption = None,
     covariate: CovariateOption = None,
     group: GroupOption = None,
-    option: Annotated[list[str] | None, _of_model("Set a model's option. Repeatable.", "NAME=VALUE")] = None,
-    no_reference: Annotated[
-        bool,
-        Option(
-            "--no-reference", help="Fit `fair` without the reference as its prior.", rich_help_panel=_MODEL
-        ),
-    ] = False,
-    holdout: Annotated[float, _of_model("Keep this share back for `score`.", "SHARE")] = 0.0,
-    fold: Annotated[int, _of_model("Which of the disjoint hold-out sets, from 0.")] = 0,
+    option: OptionOption = None,
+    no_reference: NoReference = False,
+    holdout: Holdout = 0.0,
+    fold: Fold = 0,
     device: Device = "auto",
     chains: Annotated[int | None, _of_run("By default 4, or 32 for finishing times on a GPU.")] = None,
     seed: Annotated[int, _of_run("The same seed gives the same draws.")] = Settings.seed,
@@ -91,7 +96,7 @@ def fit(
 ) -> None:
     """Fit a model, until it is converged or stable, unless --draws is given."""
     columns = parse_columns(column)
-    priors, options = _parse_pairs("--prior", prior or []), _parse_pairs("--option", option or [])
+    priors, options = parse_pairs("--prior", prior or []), parse_pairs("--option", option or [])
 
     from gpusampler.data.axes import with_axes
     from gpusampler.run.display import Display
@@ -163,7 +168,7 @@ def _conclude(path: Path) -> None:
         raise typer.Exit(UNFINISHED)
 
 
-def _parse_pairs(flag: str, pairs: list[str]) -> dict[str, Any]:
+def parse_pairs(flag: str, pairs: list[str]) -> dict[str, Any]:
     """NAME=VALUE, where VALUE is a number, true or false, a JSON list, or else text."""
     parsed: dict[str, Any] = {}
     for pair in pairs:

@@ -20,8 +20,8 @@ def listed(values: Any) -> list[Any]:
 
 def with_axes(
     columns: Mapping[str, Any] | None,
-    outcome: str | None = None,
-    covariate: str | None = None,
+    outcome: object = None,
+    covariate: object = None,
     group: Groups = None,
 ) -> dict[str, Any]:
     """`columns` with these fields too. The groups become "group", "group2" and so on."""

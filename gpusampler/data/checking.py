@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.core.errors import InputError
-from gpusampler.data.axes import Groups, group_fields, with_axes
+from gpusampler.data.axes import group_fields
 from gpusampler.data.cells import median
 from gpusampler.data.gps_checking import are_fixes, check_fixes, describe_fixes
 from gpusampler.data.output import format_time
@@ -15,24 +15,10 @@ from gpusampler.data.results import Results, Source, read_on_axes
 from gpusampler.data.segments import skip_impossible
 
 
-def check(
-    sources: Source | Sequence[Source],
-    *,
-    outcome: str | None = None,
-    covariate: str | None = None,
-    group: Groups = None,
-    columns: Mapping[str, Any] | None = None,
-    distance: str | float | None = None,
+def check_reading(
+    sources: Source | Sequence[Source], columns: Mapping[str, Any], distance: str | float | None
 ) -> pd.Series:
-    """Describe results as `fit` would read them.
-
-    The entries are `rows`, `usable`, `women`, `median_finish_s`, `complete_splits`, `skipped` (rows by
-    reason), `races` (usable rows by race), `distances_km` (by race, None where unknown),
-    `checkpoints`, `columns` (those chosen, one line a file),
-    `split_problem` (impossible splits, which matter only to models of splits) and `problem` (why `fit` would
-    refuse them). The last two are None if all is well. GPS files get the entries of `check_fixes` instead.
-    """
-    columns = with_axes(columns, outcome, covariate, group)
+    """The entries that `gpusampler.check` lists."""
     try:
         results = read_on_axes(sources, columns, distance)[0]
     except InputError:

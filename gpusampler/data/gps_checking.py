@@ -53,5 +53,7 @@ def describe_fixes(facts: Mapping[str, Any]) -> str:
     lines.append(f"{facts['usable']:>10,} usable, from {facts['first_fix']} to {facts['last_fix']}")
     lines += [f"{count:>10,} of them of user {user}" for user, count in facts["users"].items()]
     lines += [f"{count:>10,} skipped: {reason}" for reason, count in facts["skipped"].items()]
+    if facts["problem"]:
+        return "\n".join([*lines, "", facts["problem"]])
     person = f" and {option('options', {'user': 'NAME'})}" * (len(facts["users"]) > 1)
     return "\n".join([*lines, "", f"Fit them with {option('model', 'places')}{person}."])

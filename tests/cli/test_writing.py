@@ -17,6 +17,7 @@ from gpusampler.data.simulate import simulate_results
 
 FIXTURES = Path(__file__).parents[1] / "trace/fixtures"
 TABLES = ["shifts", "sex-gap", "peak-ages", "clusters", "cluster-curves", "densities", "fairness"]
+TABLES += ["centiles"]
 # A command that writes to -o belongs here. If its second run is refused, `own_output` lacks its table.
 LINES = [
     *(f"table fair.h5 --of {name}" for name in TABLES),

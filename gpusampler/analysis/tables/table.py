@@ -47,7 +47,8 @@ def table(
 
     `race` is a fitted race, or a course with its years pooled. Without it, `clusters` and `fairness` cover
     every race, and the others the largest course. `bands` such as "18-39,40-59,60+" replace the decades.
-    With no fit, the table is the reference's at `distance`. The default is shifts, or centiles for an outcome.
+    With no fit, the table is the reference's at `distance`.
+    The default table is shifts, or for a fit of an outcome centiles.
     """
     posterior = opened(fit, "table", distance)
     of = ("centiles" if posterior.outcome else "shifts") if of is None else of

@@ -9,7 +9,10 @@ from gpusampler.families.finish.pilot import Pilot, bulk, rounded
 POINTS = (101, 401)
 STEP_CHANGE = 0.2  # spreads from point to point; fitting a row at its nearest adds under 1% to its variance
 _ROWS_A_VALUE = 5  # with so many, a covariate's own values serve as the grid
-_NODES, _SMOOTHING = 201, 6  # the positions are smoothed over 3% of their range, as a kink would need bumps
+_NODES, _SMOOTHING = (
+    201,
+    6,
+)  # the positions are smoothed over 3% of their range, as a kink would need wavelets
 
 
 def covariate_grid(covariate: np.ndarray, pilot: Pilot, values: np.ndarray) -> Arrays:
@@ -29,8 +32,8 @@ def covariate_grid(covariate: np.ndarray, pilot: Pilot, values: np.ndarray) -> A
     rows = (np.searchsorted(ordered, nodes) + np.searchsorted(ordered, nodes, "right")) / (2 * len(x))
     steps = abs(np.diff(pilot.heights(values))) / max(pilot.spread(values), 1e-3 * values.std(), 1e-9)
     change = np.interp(nodes, knots, np.append(0, steps.cumsum()))
-    # A change of ten spreads counts as much as the whole range, and none counts more than three times.
-    blend = nodes + rows + change / max(10, change[-1] / 3)
+    # A change of five spreads counts as much as the whole range, and none counts more than three times.
+    blend = nodes + rows + change / max(5, change[-1] / 3)
     even = np.linspace(0, 1, _NODES)
     gaps = np.diff(np.interp(even, (blend - blend[0]) / np.ptp(blend), nodes))
     at = np.append(0, gaussian_filter1d(gaps, _SMOOTHING).cumsum())

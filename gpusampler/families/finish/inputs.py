@@ -48,9 +48,8 @@ def prepare(
     km = runners["race"].map({name: known.km for name, known in results.distances.items()}).astype(float)
     kept_back = held_out(runners, settings.holdout, settings.fold)
     if (used := np.count_nonzero(~kept_back)) < FEWEST_RUNNERS:
-        raise InputError(
-            f"a fit needs at least {FEWEST_RUNNERS} {'rows' if 'outcome' in columns else 'runners'}, and there are {used}"
-        )
+        rows = "rows" if "outcome" in columns else "runners"
+        raise InputError(f"a fit needs at least {FEWEST_RUNNERS} {rows}, and there are {used}")
     inputs = {
         "finish_s": runners["finish_s"].to_numpy(float),
         "race": race.astype(np.int32),

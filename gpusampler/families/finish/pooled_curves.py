@@ -1,7 +1,7 @@
 """The curves over a covariate and groups of the user's choice: a sum of terms that each learn their size.
 
 A term is some functions of the cell times some functions of the covariate. Its coefficients share a learned
-spread, so bumps vanish where nothing changes fast, and small groups are drawn towards the rest.
+spread, so wavelets vanish where nothing changes fast, and small groups are drawn towards the rest.
 """
 
 from collections.abc import Iterator
@@ -13,17 +13,18 @@ from scipy.linalg import helmert
 from gpusampler.core.protocols import Arrays
 from gpusampler.families.finish.ages import AgeGrid
 from gpusampler.families.finish.curve_tree import FIXED
-from gpusampler.families.finish.curves import curve_basis, eigenbasis, squared_exponential
+from gpusampler.families.finish.curves import curve_basis
 from gpusampler.families.finish.factors import FEW_LABELS, Factors
 from gpusampler.families.finish.forms import Form
+from gpusampler.families.finish.wavelets import smooth_curves, wavelets
 
 ASPECTS = ("shift", "scale", "shape")  # the first channel, the second, and all the others
-# Bumps over the whole range: their number, their size before it is learned against the smooth curve's, and
-# the least share that they are expected to have of a large signal.
-BUMPS = ((9, 0.4, 0.1), (17, 0.2, 0.03), (33, 0.1, 0.01))
-REGIONS = 4  # parts of the range, which each learn how large the narrower bumps are
-POSITION_YEARS = 35  # the range of the positions in the units of ν, whose standard deviation is then ten
-SMOOTH_SHARE = 1e-3  # directions of the smooth curve with less of its variance are left to the bumps
+# Each level of wavelets: its size before it is learned, against the smooth curve's; the least share that it
+# is expected to have of a large signal; and the parts of the range that each learn a size of their own.
+LEVELS = ((0.3, 0.1, 2), (0.12, 0.035, 4), (0.05, 0.012, 4))
+COARSE_LEVELS = 2  # the scale, and a group's departure, do not change any faster
+FEW_POINTS = 20  # up to here any value of the covariate may stand out, as a hot year does
+POSITION_YEARS = 25  # the range of the positions in the units of ν
 OWN_CURVE_ROWS, OWN_CURVES, OWN_FUNCTIONS = 100, 20, 3  # of many labels, only large ones have a curve
 
 
@@ -76,9 +77,7 @@ def _terms(form: Form, ages: AgeGrid, factors: Factors, inputs: Arrays) -> Itera
     usual, level_sd = np.sqrt([priors.theta_variance, priors.delta_variance])
     of_covariate, of_groups, _ = inputs["signal"]
     everyone, level = np.ones((factors.codes.shape[1], 1)), np.ones((len(position), 1))
-    covariance = squared_exponential(POSITION_YEARS * position, priors.nu)
-    centre = np.eye(len(position)) - 1 / len(position)  # as the level has a term of its own
-    smooth = eigenbasis(centre @ covariance @ centre, SMOOTH_SHARE * len(position))[:, : len(position) - 1]
+    smooth = smooth_curves(position, priors.nu / POSITION_YEARS)
     is_local = inputs["axis_fields"][1] == "covariate" and len(position) > 1
     complete = form.curves == "stretch" or "outcome_scale" in inputs
     if complete:
@@ -87,8 +86,7 @@ def _terms(form: Form, ages: AgeGrid, factors: Factors, inputs: Arrays) -> Itera
         line = ages.points.clip(*ages.points[[1, -2]]) if len(position) > 10 else ages.points  # no strays
         line = ((line - line.mean()) / line.std())[:, None]
         yield Term("line", everyone, line, (max(usual, of_covariate),), fixed=True)
-        for name, bumps, size, share in _bumps(ages):
-            yield Term(name, everyone, bumps, (max(size * usual, share * of_covariate), size * usual))
+        yield from _details("", everyone, position, smooth, (usual, of_covariate))
     for column, codes in list(zip(factors.columns, factors.codes, strict=True))[not complete :]:
         labels, shift = codes.max() + 1, max(level_sd, of_groups)
         curve_sd = np.sqrt(priors.omega_ratio) * np.array([max(usual, of_groups), usual, usual])
@@ -101,19 +99,25 @@ def _terms(form: Form, ages: AgeGrid, factors: Factors, inputs: Arrays) -> Itera
             contrasts = helmert(labels).T[codes]
             yield Term(column, contrasts, level, (shift, level_sd, level_sd), by_race=True)
             yield Term(f"curve by {column}", contrasts, smooth, tuple(curve_sd), by_race=True)
-            for name, bumps, size, share in _bumps(ages, levels=2) if is_local else ():
-                sd = max(size * usual, share * of_covariate) / 2
-                yield Term(f"{name.partition(',')[0]} by {column}", contrasts, bumps, (sd,))
+            if is_local:
+                yield from _details(
+                    f" by {column}", contrasts, position, smooth, (usual / 2, of_covariate / 2)
+                )
 
 
-def _bumps(ages: AgeGrid, levels: int = len(BUMPS)) -> Iterator[tuple[str, np.ndarray, float, float]]:
-    """A covariate with few values, such as the year, gets one bump for each, so that any may stand out."""
-    points = len(ages.points)
-    for count, size, share in BUMPS[:levels]:
-        if points <= count:
-            yield "each value", np.eye(points), size, share
-            return
-        bumps = np.exp(-((ages.position[:, None] * (count - 1) - np.arange(count)) ** 2))
-        parts = np.array_split(bumps, REGIONS if count > BUMPS[0][0] else 1, axis=1)
-        for region, part in enumerate(parts, 1):
-            yield f"{count} bumps" + f", part {region}" * (len(parts) > 1), part, size, share
+def _details(
+    whose: str, by_cell: np.ndarray, position: np.ndarray, smooth: np.ndarray, sizes: tuple[float, float]
+) -> Iterator[Term]:
+    """What the smooth curve cannot follow. `sizes` are its usual one, and the pilot's."""
+    usual, signal = sizes
+    if len(position) <= FEW_POINTS:
+        known = np.column_stack([np.ones(len(position)), smooth])
+        rest = np.eye(len(position)) - known @ np.linalg.pinv(known)
+        if len(position) > known.shape[1]:
+            yield Term(f"each value{whose}", by_cell, rest, (max(usual, signal) / 2, usual / 4))
+        return
+    for level, (size, share, parts) in enumerate(LEVELS[: COARSE_LEVELS if whose else None], 1):
+        functions = wavelets(position, level)
+        sd = (max(size * usual, share * signal), size * usual * (level <= COARSE_LEVELS and not whose))
+        for part, own in enumerate(np.array_split(functions, 1 if whose else parts, axis=1), 1):
+            yield Term(f"detail {level}{whose or f', part {part}'}", by_cell, own, sd)

@@ -25,6 +25,10 @@ from gpusampler.mcmc.weights import Weights
 CHAINS, STEPS, PRIOR_DRAWS = 100, 12, 1500
 BATCH = 20  # chains that share a grid and an order of moves, as those of a real batch do
 PRIORS = {"sigma_shape": 4.0, "sigma_scale": 0.6, "alpha_shape": 3.0, "alpha_rate": 2.0}
+COLUMNS = {
+    "over a covariate": {"covariate": "dose"},
+    "of an outcome": {"outcome": "finish_s", "covariate": "load", "group": "sex", "group2": "club"},
+}
 
 
 @cache
@@ -39,15 +43,17 @@ def small_model(name):
             "race": ["hill", "flat"] * 8,
             "year": [2020] * 12 + [2021] * 4 if name == "fair" else 2020,
             "dose": np.arange(16) % 3,
+            "club": np.arange(16) % 5,
+            "load": np.arange(16) * 7 % 16,
             "sex": list("MMFF") * 4,
             "age": ["30"] * 8 + ["45"] * 7 + ["30-34"],
             "finish_s": np.linspace(11_000, 19_000, 16),
         }
     )
-    hierarchical = name in ("h-addp", "gaussian-hdp", "fair")
+    hierarchical = name in ("h-addp", "gaussian-hdp", "fair") and variant != "of an outcome"
     priors = PRIORS | ({"gamma_shape": 4.0, "gamma_rate": 3.0} if hierarchical else {})
     settings = Settings(model=name, priors=priors)
-    inputs = prepare(field, settings, {"covariate": "dose"} if variant == "over a covariate" else {}).inputs
+    inputs = prepare(field, settings, COLUMNS.get(variant, {})).inputs
     if variant == "by course":
         inputs = {key: x for key, x in inputs.items() if not key.startswith(("reference_", "course_km"))}
     return FinishModel(inputs, settings)
@@ -228,6 +234,8 @@ def failures(name, move):
         ("fair, by course", "curve"),
         ("fair, over a covariate", "curve"),
         ("addp, over a covariate", "gibbs"),
+        ("fair, of an outcome", "curve"),
+        ("addp, of an outcome", "gibbs"),
         ("cluster-shifts", "swap"),
         ("h-addp", "all, on a sketch"),
     ],
