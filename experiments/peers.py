@@ -1,8 +1,9 @@
-"""`addp` beside NumPyro, scikit-learn and our own plain Gibbs, on the same data and cores.
+"""`addp` beside NumPyro, scikit-learn and our own plain Gibbs, and `fair` beside GAMLSS, on the same data.
 
-    python experiments/peers.py DATA [--only numpyro sklearn gibbs]
+    python experiments/peers.py DATA [--only numpyro sklearn gibbs gamlss]
 
-DATA holds races/. It needs the `peers` extra. Our rate counts reading and warm-up, and NumPyro's counts
+DATA holds races/, shorter/ and growth/. It needs the `peers` extra, and for GAMLSS Rscript with that package
+(conda-forge has r-gamlss). Our rate counts reading and warm-up, and NumPyro's counts
 neither. At 250,000 runners NumPyro's is an estimate, from its time for a gradient there and the gradients
 that an effective draw took at 25,000.
 """
@@ -13,14 +14,24 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import gamlss_peer
 import numpy as np
 import pandas as pd
 from measuring import best_seconds, worst_figures
 from study import NYC, markdown
 
 import gpusampler
+from gpusampler.families.finish.predictions.scores import log_densities
 
 SMALL, LARGE, DRAWS = 25_000, 250_000, 1000
+RACES = ("races/nyc-2010.csv.gz", "races/boston-2010.csv.gz", "shorter/cherry-blossom-2010.csv.gz")
+GROWTH = {
+    "head": ("db", "age", "head"),
+    "height": ("dbhh", "age", "ht"),
+    "grip": ("grip", "age", "grip"),
+    "abdomen": ("abdom", "x", "y"),
+}
+FROM_BIRTH = ("BMI", "head", "height")  # GAMLSS gets the cube root of age, as its users would give it
 
 
 def boston(data: Path, runners: int) -> pd.DataFrame:
@@ -89,8 +100,52 @@ def gibbs(arguments: argparse.Namespace) -> None:
     print(markdown("NYC 2006-2011, with ten times as long for Gibbs", pd.DataFrame(table)))
 
 
+def gamlss(arguments: argparse.Namespace) -> None:
+    """Every fifth row is held out. Races are fitted without the reference, which has seen those rows."""
+    bmi = pd.read_csv(arguments.data / "growth/dutch-boys-bmi.csv").set_axis(["x", "y"], axis=1)
+    growth = {
+        "BMI": bmi.assign(group="all"),
+        **{name: gamlss_peer.example(*at) for name, at in GROWTH.items()},
+    }
+    figures, shares = [], []
+    for name, rows in (growth | {name: hours(arguments.data / name) for name in RACES}).items():
+        held_out = np.arange(len(rows)) % 5 == 4
+        train, test = rows[~held_out], rows[held_out].reset_index(drop=True)
+        theirs = gamlss_peer.gamlss(train, test, power=1 / 3 if name in FROM_BIRTH else 1)
+        began = time.process_time()
+        if name in growth:
+            fit = gpusampler.fit(train, outcome="y", covariate="x", threads=1)
+        else:
+            fit = gpusampler.fit(as_results(train), reference=False, threads=1)
+        seconds = time.process_time() - began
+        own = log_densities(fit, test if name in growth else as_results(test), {})["log_density"]
+        gaps = own - theirs["log_density"]
+        figures.append(
+            [name, own.mean(), own.mean() - gaps.mean(), gaps.sem(), seconds, theirs["seconds"][0]]
+        )
+        if name in growth:
+            centile = gpusampler.grade(fit, test)["centile"]
+            fifth = pd.cut(test["x"], 5, labels=False) + 1
+            below = pd.DataFrame({level: 100 * (centile < level) for level in (3, 50, 97)}).groupby(fifth)
+            shares.append(
+                below.mean().round(1).assign(rows=below.size(), data=name).reset_index(names="fifth")
+            )
+    header = ["data", "ours", "GAMLSS", "paired standard error", "our CPU s", "its CPU s"]
+    print(markdown("Mean held-out log density", pd.DataFrame(figures, columns=header).round(4)))
+    print(markdown("Percentage of held-out rows below our centiles", pd.concat(shares).rename(columns=str)))
+
+
+def hours(path: Path) -> pd.DataFrame:
+    field = pd.read_csv(path).query("sex in ['M', 'F'] and 10 <= age <= 90 and division != 'wheelchair'")
+    return pd.DataFrame({"x": field["age"], "y": field["finish_s"] / 3600, "group": field["sex"]})
+
+
+def as_results(rows: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({"age": rows["x"], "sex": rows["group"], "finish_s": 3600 * rows["y"]})
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (gibbs, sklearn, numpyro)}
+    parts = {part.__name__: part for part in (gibbs, sklearn, numpyro, gamlss)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -160,10 +160,8 @@ def test_the_commands_speak_of_the_outcome(trace, capsys):
     assert "centiles of change" in text
     assert not [word for word in ("runner", "finishing", "minutes", "marathon") if word in text]
     capsys.readouterr()
-    assert (
-        run(["grade", trace, *["--outcome", "-1.5", "--covariate", "99", "--group", "a", "--group", "0"]])
-        == 0
-    )
+    one = "--outcome -1.5 --covariate 99 --group a --group 0"
+    assert run(["grade", trace, *one.split()]) == 0
     assert "nearest dose" in pd.read_csv(io.StringIO(capsys.readouterr().out))["flag"][0]
     for line in (["standards", trace], ["awards", trace, "rows.csv"], ["table", trace, "--of", "peak-ages"]):
         assert run(line) == 2
