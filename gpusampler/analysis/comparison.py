@@ -138,6 +138,11 @@ def _require_one_quantity(candidates: Sequence[_Candidate]) -> None:
                 f"{first.name} and {other.name} cannot be compared: {models[0]} and {models[1]} give "
                 "densities of different things"
             )
+        outcomes = [
+            inputs_of(each.fit).get("outcome_column", ["finishing times"])[0] for each in (first, other)
+        ]
+        if outcomes[0] != outcomes[1]:
+            raise InputError(f"{first.name} is a fit of {outcomes[0]}, and {other.name} of {outcomes[1]}")
         if not all(map(np.array_equal, first.observed[1:], other.observed[1:])):
             raise InputError(f"{first.name} and {other.name} are fits of different data, with other mats")
 

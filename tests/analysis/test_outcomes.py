@@ -85,6 +85,12 @@ def test_small_groups_are_pooled_and_an_unseen_one_is_less_sure(trace):
     assert unseen["centile"][0] == pytest.approx(25, abs=1)
 
 
+def test_a_simulated_field_has_the_fitted_columns_and_units(trace):
+    rows = gpusampler.simulate(trace, rows=500).query("site != '(others)'")
+    assert list(rows)[:4] == ["arm", "site", "dose", "change"]
+    assert stats.kstest(true_share(rows, rows["change"]), "uniform").statistic < 0.1
+
+
 @pytest.mark.parametrize(("factor", "offset"), [(1.8, 32), (1e-9, 0), (1e6, -1e9)])
 @pytest.mark.parametrize("model", ["fair", "addp"])
 def test_a_change_of_units_leaves_the_sampler_the_same_problem(model, factor, offset):

@@ -23,6 +23,8 @@ class FinishPointwise:
         self.posterior = posterior = Posterior(fit, "this")
         posterior.draws = posterior.model.draws_of(draws)
         self.name, self.scored, self.unit = "finish_h", "the finishing time in hours", 3600
+        if posterior.outcome:
+            self.name, self.scored, self.unit = posterior.outcome, posterior.outcome, 1
         self._values = posterior.inputs["finish_s"]
         self.observed = self._values / self.unit
         self._by_race = posterior.model.form.weights == "race"
@@ -49,13 +51,13 @@ class FinishPointwise:
 
     def labels(self, rows: np.ndarray) -> pd.DataFrame:
         posterior, kinds = self.posterior, self.posterior.kinds.take(rows)
-        first, second = posterior.inputs["axis_columns"].tolist()
-        labels = {"race": np.array(posterior.race_names)[posterior.inputs["race"][rows]]}
+        second, races = str(posterior.inputs["axis_columns"][1]), np.array(posterior.race_names)
+        labels = {} if posterior.outcome else {"race": races[posterior.inputs["race"][rows]]}
         if posterior.axes[0]:
-            labels[first] = np.array(posterior.sex_names)[kinds.sex]
+            labels |= posterior.model.factors.named(kinds.sex)
         if posterior.axes[1]:
             labels[second] = age_column(kinds.low, kinds.high)
-        return pd.DataFrame(labels)
+        return pd.DataFrame(labels, index=range(len(rows)))
 
     def _apply(
         self, function: Callable[[Conditions, Kinds, np.ndarray], np.ndarray], rows: np.ndarray
@@ -84,4 +86,6 @@ def simulate(fit: "xr.DataTree", rows: np.ndarray, rng: np.random.Generator) -> 
     """The rows keep their race, sex and age."""
     pointwise = FinishPointwise(fit, one_draw(fit, rng))
     values = pointwise.replicates(rows, rng)[0] * pointwise.unit
+    if pointwise.posterior.outcome:
+        return pointwise.labels(rows).assign(**{pointwise.name: values})
     return pointwise.labels(rows).assign(finish_s=np.rint(values).clip(1).astype(int))
