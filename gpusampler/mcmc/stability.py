@@ -18,7 +18,7 @@ from gpusampler.mcmc.weights import log_total
 FEWEST_CHAINS = 4  # from different starts
 FEWEST_DRAWS = 40  # a chain, which gives each half a snapshot of every model
 _CHECK_GROWTH = 1.25  # every further check is another chance to pass by luck
-NEW_POINTS, DENSITY_DRAWS = 2000, 100  # on which, and from how many snapshots a chain, densities are compared
+NEW_POINTS, DENSITY_DRAWS = 2000, 400  # on which, and from how many snapshots a chain, densities are compared
 
 FORECAST_TOLERANCE = 0.02  # of the interval's width
 SHARE_TOLERANCE, SHARE_SDS = 0.005, 0.25  # whichever is more

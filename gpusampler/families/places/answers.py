@@ -8,14 +8,14 @@ from scipy.spatial.distance import cdist
 
 from gpusampler.core.protocols import Draws
 from gpusampler.data.geodesy import to_space
-from gpusampler.families.dpcluster.draws import GaussianMixture, density_error, mixtures_by_chain
+from gpusampler.families.dpcluster.draws import GaussianMixture, mixtures_by_chain
 from gpusampler.families.places.inputs import Thresholds
 from gpusampler.families.places.model import PlacesModel
 from gpusampler.families.places.pruning import DRAWS, find_places
 
 
 def answer_errors(model: PlacesModel, draws: Draws) -> Iterator[tuple[str, float]]:
-    yield "the density", density_error(draws)
+    """The density is not waited for: a few stay points leave it vague for thousands of draws."""
     limits, chains = Thresholds.of(model.settings), mixtures_by_chain(draws, DRAWS)
 
     def centres(mixtures: list[GaussianMixture]) -> np.ndarray:

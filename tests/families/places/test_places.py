@@ -10,6 +10,7 @@ from gpusampler.analysis.places import place_map
 from gpusampler.cli.app import run
 from gpusampler.data.geodesy import from_plane, to_space
 from gpusampler.data.simulate_gps import simulate_commutes
+from gpusampler.families.places.answers import farthest_match
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpusampler.trace.reading.UnconvergedWarning")
 
@@ -121,3 +122,18 @@ def test_command_line(tmp_path, capsys):
     capsys.readouterr()
     assert run(["score", fit, source, "--json"]) == 0
     assert -25 < json.loads(capsys.readouterr().out)["mean_log_density"] < -np.log(2 * np.pi * 10**2)
+
+
+def test_one_short_stay_ends_soon_although_a_draws_density_swings():
+    """On a few points its sd is about 1, so chains would take 10,000 draws to agree within 0.02."""
+    fit = gpusampler.fit(trace(np.zeros((24, 2))), model="places", device="cpu")
+    assert fit.attrs["status"] in ("stable", "converged")
+    assert fit.attrs["draws"] < 200
+    assert "fit_converged" not in gpusampler.places(fit)
+
+
+def test_places_are_the_same_only_if_each_has_a_near_match():
+    here = np.array([[0.0, 0, 0], [500, 0, 0]])
+    assert farthest_match(here, here[::-1] + np.array([0, 3, 4])) == 5
+    assert farthest_match(here, here[:1]) == np.inf
+    assert farthest_match(here[:0], here[:0]) == 0
