@@ -55,6 +55,9 @@ class Forecaster(Protocol):
     """
 
     scored: str  # what `log_densities` is the density of
+    # Whether it knows that one segment predicts the next. Only then does the spread of its errors over one
+    # segment say how wide its longer forecasts should be.
+    links_segments: bool
     km: np.ndarray  # of the mats, and last of the finish
 
     def __init__(self, fit: "DataTree", km: np.ndarray | None = None, components: int | None = None) -> None:

@@ -66,7 +66,7 @@ class Day:
         own_sd = np.sqrt((1 - pooled * between).clip(0.5))
         return cls(loadings, np.zeros(usual.shape[:2]), coming * usual, own_sd)
 
-    def after(self, seen: Scores) -> "Day":
+    def after(self, seen: Scores, *, learn_spread: bool = True) -> "Day":
         size = self.mean.size
         design = (
             self.loadings[seen.start, seen.end][:, :, None] * speed_weights(seen.speed)[:, None]
@@ -82,7 +82,7 @@ class Day:
             self.loadings,
             mean.reshape(self.mean.shape),
             covariance.reshape(self.covariance.shape),
-            spread * self.own_sd,
+            spread * self.own_sd if learn_spread else self.own_sd,
         )
 
     def shifts(self) -> np.ndarray:

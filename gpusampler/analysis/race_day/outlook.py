@@ -47,10 +47,10 @@ class Outlook:
             day = before(
                 np.argmax(4 * crossed >= crossed.max()), forecaster.days_pooled(str(dated), str(course))
             )
-            seen = list(self._scores(rows)) if len(rows) >= FEWEST else []
-            self.days.append(
-                day.after(Scores(*map(np.concatenate, zip(*seen, strict=True)))) if seen else day
-            )
+            if len(rows) >= FEWEST and (parts := list(self._scores(rows))):
+                seen = Scores(*map(np.concatenate, zip(*parts, strict=True)))
+                day = day.after(seen, learn_spread=forecaster.links_segments)
+            self.days.append(day)
         self._tables = np.array(
             [np.broadcast_arrays(day.shifts(), day.shared_sds(), day.own_sd[:, :, None]) for day in self.days]
         )

@@ -93,9 +93,8 @@ def typed_progress(
     if results.runners["skipped"].iloc[0]:
         described = " and ".join(f"{name} {value!r}" for name, value in about.items())
         raise InputError(f"cannot use {described}: sex is M, F or X, and age is in years")
-    runners = results.runners.assign(
-        race=pd.Categorical([""]), finish_s=finish_s
-    )  # no fitted race has that name
+    unnamed = pd.Categorical([""])  # so that it is no fitted race
+    runners = results.runners.assign(race=unnamed, finish_s=finish_s)
     results = replace(
         results, runners=runners, splits=times, checkpoints_km=mats[mats < km[-1]], rows=frame, notes=[]
     )

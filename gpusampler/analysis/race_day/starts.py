@@ -41,7 +41,8 @@ def read_clock(
 ) -> Clock:
     """A runner's own start comes before that of their wave. `typical_s` is the usual finish."""
     start, wave = (_column(rows, field, chosen) for field in FIELDS)
-    starts = np.full(len(rows), np.nan) if start is None else _seconds(start)
+    remedy = f", or if that column holds no start times, give {choice(start='')}"
+    starts = np.full(len(rows), np.nan) if start is None else _seconds(start, remedy)
     if waves and wave is None:
         raise InputError(f"no column gives the runners' waves: name it with {choice(wave='COLUMN')}")
     if wave is not None and (waves or start is None):
@@ -98,9 +99,9 @@ def _wave_starts(wave: pd.Series, waves: Mapping[str, Time], needed: np.ndarray)
     return labels.map(starts).to_numpy(float, na_value=np.nan)
 
 
-def _seconds(column: pd.Series) -> np.ndarray:
+def _seconds(column: pd.Series, remedy: str = "") -> np.ndarray:
     """Starts. 10:25 is in hours if all such could be times of day, or round waves in the first hours."""
-    seconds, two_parts = _read(column)
+    seconds, two_parts = _read(column, remedy)
     as_hours = 60 * seconds[two_parts]
     by_day = ((as_hours >= _EARLIEST_TIME_OF_DAY_S) & (as_hours < _DAY_S)).all()
     by_wave = ((as_hours < _EARLIEST_TIME_OF_DAY_S / 2) & (as_hours % 300 == 0)).all()
@@ -112,7 +113,7 @@ class _Times(NamedTuple):
     two_parts: np.ndarray  # as in 10:25, which `seconds` has as minutes
 
 
-def _read(column: pd.Series) -> _Times:
+def _read(column: pd.Series, remedy: str = "") -> _Times:
     """Durations or times of day. Unlike a split, a start may be zero, and a bare number is always seconds."""
     codes, cells = distinct_text(column)
     texts = pd.Series(cells, dtype="string").str.strip().str.lower().str.replace(_DATE, "", regex=True)
@@ -122,5 +123,5 @@ def _read(column: pd.Series) -> _Times:
     times = read_durations(texts)
     seconds = np.where(texts.str.fullmatch(_ZERO), 0, np.fmax(times.clock, times.numbers))
     if unread := [cells[at] for at in np.flatnonzero(np.isnan(seconds)) if not is_missing(fold(cells[at]))]:
-        raise InputError(f"{column.name} has {unread[0]!r}, which is not a time: write h:mm:ss")
+        raise InputError(f"{column.name} has {unread[0]!r}, which is not a time: write h:mm:ss{remedy}")
     return _Times(seconds[codes], times.two_parts[codes])

@@ -34,6 +34,7 @@ class GaussianForecaster:
     """The clusters of several draws as one mixture."""
 
     scored = "the log paces between a runner's mats, given age and sex"
+    links_segments = True
 
     def __init__(
         self, fit: "xr.DataTree", km: np.ndarray | None = None, components: int | None = None

@@ -23,6 +23,7 @@ SCORING_COMPONENTS = 20_000  # the density of an odd runner hangs on small clust
 
 class PacingForecaster:
     scored = "the fractions of time between a runner's mats"
+    links_segments = False
 
     def __init__(
         self, fit: "xr.DataTree", km: np.ndarray | None = None, components: int | None = None

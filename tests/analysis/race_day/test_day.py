@@ -32,6 +32,14 @@ def test_the_posterior_of_a_day_is_calibrated():
     np.testing.assert_allclose(day.errors(4, 4000, rng)[:, 0].std(axis=0), day.shared_sds()[0, -1], rtol=0.06)
 
 
+@pytest.mark.parametrize("learn_spread, expected", [(True, 0.85), (False, 1)])
+def test_a_day_has_the_spread_of_its_scores_if_the_model_links_segments(learn_spread, expected):
+    rng, prior = np.random.default_rng(0), Day.before(KM, KM[0], 1, np.zeros(2))
+    start = rng.integers(0, 4, 8000)
+    seen = Scores(start, start + 1, rng.normal(size=8000), rng.normal(0, 0.8, 8000))
+    assert prior.after(seen, learn_spread=learn_spread).own_sd[0, -1] == pytest.approx(expected, abs=0.02)
+
+
 @pytest.mark.parametrize("day_sd", [0, 0.04])
 def test_a_fit_records_how_much_its_days_differ(day_sd):
     rng, races = np.random.default_rng(0), pd.Series(np.arange(200).repeat(100))
