@@ -25,7 +25,8 @@ from gpusampler.families.finish.predictions.posterior import Posterior
 from gpusampler.families.finish.predictions.scores import log_densities
 
 UNSEEN = ["nyc-2021", "berlin-2011", "boston-2011", "london-2015"]
-LEAST_RUNNERS = 1500
+LEAST_RUNNERS, LEAST_IN_A_RACE = 1500, 1000
+MOST_MISSES = 0.02  # of the groups of single races
 ALLOWED = {1: (0.7, 1.4), 10: (9.0, 11.0), 50: (48.5, 51.5)}  # percent, or three standard errors if more
 WOMEN_AT_FRONT = (25, 45)
 FASTEST_S = 7200
@@ -62,10 +63,12 @@ def outside(shares: pd.DataFrame, top: int) -> pd.Series:
     return ~shares[f"top_{top}"].between(low, high)
 
 
-def large_groups(posterior: Posterior, percentile: pd.Series, rows: np.ndarray) -> pd.DataFrame:
+def large_groups(
+    posterior: Posterior, percentile: pd.Series, rows: np.ndarray, least: int = LEAST_RUNNERS
+) -> pd.DataFrame:
     bands = choose_bands(posterior, None)
     shares = top_shares(posterior, bands, posterior.kinds.take(rows), percentile.to_numpy()[rows])
-    return shares[shares["runners"] >= LEAST_RUNNERS]
+    return shares[shares["runners"] >= least]
 
 
 def cells(shares: pd.DataFrame) -> pd.Series:
@@ -153,6 +156,23 @@ def every_course(study: Checks) -> None:
         "fastest graded time",
     ]
     show("Each course, all races fitted together", pd.DataFrame(rows, columns=columns))
+    every_race(study, posterior, grades["percentile"])
+
+
+def every_race(study: Checks, posterior: Posterior, percentile: pd.Series) -> None:
+    shares = pd.concat(
+        [
+            large_groups(posterior, percentile, posterior.inputs["race"] == index, LEAST_IN_A_RACE).assign(
+                race=name
+            )
+            for index, name in enumerate(posterior.race_names)
+        ],
+        ignore_index=True,
+    )
+    missed = shares[np.any([outside(shares, top) for top in TOPS], axis=0)]
+    title = f"Each race by itself: {len(missed)} of {len(shares)} groups are outside the bands"
+    study.require(len(missed) <= MOST_MISSES * len(shares), title)
+    show(title, missed[["race", "sex", "band", "runners"]].assign(shares=cells(missed)))
 
 
 def unseen_races(study: Checks) -> None:
