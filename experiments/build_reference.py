@@ -42,10 +42,10 @@ COURSES = {
     "wroclaw": (["shorter/wroclaw-*"], 21.0975),
 }
 FIELD = "nyc"  # the largest open race with exact ages
-# Boston's runners qualify by age and sex, which steepens its curves. It shows how years vary, but its course
-# is given so much room that it hardly moves the mean, and it does not count towards the spread of courses.
-SELECTED, SELECTED_WIDTH = "boston", 4.0
-DISTANCE_SD = 0.7  # of the change with a halving, against a course's departure; only two courses show it
+# Some courses are given more room to depart, so that they move the mean less. Boston's runners qualify by age
+# and sex, which steepens its curves. Honolulu and London give only bands, which blur them.
+WIDTHS = {"boston": 4.0, "honolulu": 2.0, "london": 2.0}
+DISTANCE_SD = 0.25  # of the change with a halving, against a course's departure: only two courses show it
 OWN_X = 4  # functions by which sex X departs from the middle of men and women
 CHAINS, DRAWS, ROUNDS = 2, 50, 10
 # Too few courses are known to give each entry its own variance. These start the bins that share a factor.
@@ -169,9 +169,7 @@ def pooled(courses: dict[str, Course], prior: ReferenceCurves) -> ReferenceCurve
             name: [Node([race], sd[2].ravel()) for race in course.races] for name, course in courses.items()
         }
         of_courses = {
-            name: Node(
-                [node.above for node in nodes], sd[1].ravel() * (SELECTED_WIDTH if name == SELECTED else 1)
-            )
+            name: Node([node.above for node in nodes], sd[1].ravel() * WIDTHS.get(name, 1))
             for name, nodes in of_races.items()
         }
         # The top holds the marathon's table, and then its change with each halving.
@@ -187,7 +185,7 @@ def pooled(courses: dict[str, Course], prior: ReferenceCurves) -> ReferenceCurve
         evidence = np.zeros((2, 2, len(start)))
         for name, node in of_courses.items():
             own, *table = node.posterior(maps[name] @ mean, maps[name] @ covariance @ maps[name].T)
-            evidence[0] += own * (name != SELECTED)
+            evidence[0] += own
             evidence[1] += sum(race.posterior(*table)[0] for race in of_races[name])
         # MacKay's update, by bins of functions and of channels in turn.
         axis, bins = (2, FUNCTION_BINS) if turn % 2 else (3, CHANNEL_BINS)

@@ -38,3 +38,12 @@ def test_a_stored_trace_opens_answers_and_resumes(name, tmp_path):
     assert_begins(draws_of(path), stored)
     assert after.shape == (before.shape[0], before.shape[1] + 4)
     assert abs(float(after[:, -4:].mean() - before.mean())) < len(small_data(fit.attrs["model"]))
+
+
+def test_a_fair_trace_of_the_first_release_gives_the_grades_that_it_gave():
+    for sex, age, seconds, given in [
+        ("F", 45, 13_500, (11648.8, 14.124186)),
+        ("M", 55, 16_200, (15322.5, 61.403049)),
+    ]:
+        got = gpusampler.grade(FIXTURES / "format-1-fair.h5", time=seconds, sex=sex, age=age).iloc[0]
+        assert (got["graded_s"], got["percentile"]) == pytest.approx(given, rel=1e-5)
