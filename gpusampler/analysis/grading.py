@@ -217,7 +217,7 @@ class _Grader:
         self, kind: Kinds, time: object, baseline: Baseline, standard: Source | None
     ) -> pd.DataFrame:
         """The rank is the place that the percentile takes in a field of the race's size."""
-        posterior, races, km = baseline
+        posterior, races, km = self._comparable(baseline)
         assert races is not None
         kind, reference = (self._in_terms_of(posterior, each) for each in (kind, self.reference))
         seconds = np.array([parse_time(time, posterior.typical_s(races))])
@@ -293,6 +293,11 @@ class _Grader:
             entrants, skipped=with_reason(entrants.skipped, entrants.seconds < fastest, _IMPOSSIBLE)
         )
 
+    def _comparable(self, baseline: Baseline) -> Baseline:
+        if self.in_race and baseline.posterior is not self.posterior:
+            raise InputError(f"{option('in_race')} needs times of a distance that the fit has")
+        return baseline
+
     def _in_terms_of(self, other: Posterior, kinds: Kinds) -> Kinds:
         """The reference may list the sexes otherwise than the fit does."""
         places = [other.sex_names.index(name) for name in self.posterior.sex_names]
@@ -302,7 +307,7 @@ class _Grader:
         self, name: str, course: str, runners: Kinds, seconds: np.ndarray, baseline: Baseline
     ) -> tuple[Columns, str, Columns]:
         """One race's results, the field that they are relative to, and its flags."""
-        posterior, races, _ = baseline
+        posterior, races, _ = self._comparable(baseline)
         kinds, kind = posterior.distinct(self._in_terms_of(posterior, runners))
         lattice, reference = Lattice(kinds, kind, seconds), self._in_terms_of(posterior, self.reference)
         if races:

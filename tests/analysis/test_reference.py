@@ -148,3 +148,24 @@ def test_what_the_reference_cannot_answer_is_refused(ask, cause):
 def test_an_impossible_row_among_a_few_is_skipped():
     got = gpusampler.grade(MEMBERS[:3].assign(time=["2:10:00", "3:30:00", "3:40:00"]))
     assert list(got["reason"]) == ["impossible time", "", ""]
+
+
+def test_an_unknown_distance_keeps_the_leaders_credit_in_a_slow_field():
+    rng = np.random.default_rng(0)
+    crowd = pd.DataFrame(
+        {
+            "sex": rng.choice(["M", "F"], 500),
+            "age": 40,
+            "finish_s": rng.lognormal(np.log(2500), 0.27, 500).round(),
+        }
+    )
+    rows = pd.concat(
+        [pd.DataFrame({"sex": ["F"], "age": [28], "finish_s": [1110.0]}), crowd], ignore_index=True
+    )
+    unknown, known = (gpusampler.grade(rows, distance=km)["graded_s"][0] for km in (None, "5k"))
+    assert unknown == pytest.approx(known, rel=0.04) and 0.8 < known / 1110 < 0.93
+
+
+def test_the_same_effort_needs_a_distance_of_the_fit(fitted):
+    with pytest.raises(InputError, match="`in_race` needs times of a distance that the fit has"):
+        gpusampler.grade(fitted("fair"), time="1:50:00", sex="F", age=40, distance="half", in_race="2020")

@@ -67,7 +67,9 @@ def prepare(
             [columns[axis] if axis in ("group", "covariate") else axis for axis in axes]
         ),
     }
-    inputs["course_km"] = km.groupby(course).median().to_numpy()
+    inputs["course_km"] = (
+        km.groupby(course).min().to_numpy()
+    )  # the shortest, as it sets the floor of all times
     if pooling:
         inputs["pooling"] = np.array(pooling)
         whole = "each course's years are" if pooling == "course" else "all races are"

@@ -108,6 +108,8 @@ class FinishModel:
         if self.stretched:
             shares = self.tree.ancestry[self.groups[0]].T @ sparse.diags_array(self.group_sizes)
             self._centring[:-1] = shares @ rows / np.maximum(shares.sum(axis=1), 1)[:, None]
+            for node in np.flatnonzero(shares.sum(axis=1) == 0):  # all its runners are held out
+                self._centring[node] = self._centring[self.tree.parent[node]]
             self._centring[UNSEEN] = self._centring[ROOT]
         # Turn a cluster's coordinates so that the data inform each one separately.
         locations = self._location_rows(rows)
@@ -279,9 +281,12 @@ class FinishModel:
 
     def _time_scales(self) -> TimeScale:
         """One for each course, and a last one for an unseen course."""
-        seconds = self.inputs["finish_s"][self.fitted]
-        rows = pd.Series(seconds).groupby(self.race_course[self.inputs["race"][self.fitted]]).indices
-        fields = [seconds[rows.get(course, slice(None))] for course in range(self.courses)]
+        every, seconds = self.inputs["finish_s"], self.inputs["finish_s"][self.fitted]
+        by_course = pd.Series(every).groupby(self.race_course[self.inputs["race"]]).indices
+        # A course whose runners are all held out has nothing else to be scaled by.
+        fields = [
+            every[rows[self.fitted[rows]] if self.fitted[rows].any() else rows] for rows in by_course.values()
+        ]
         km = self.inputs.get("course_km", np.full(self.courses, np.nan))[: self.courses]
         km = np.append(km, km[0] if (km == km[0]).all() else np.nan)
         floors = [self._floor(*field) for field in zip(km, [*fields, seconds], strict=True)]

@@ -11,8 +11,8 @@ TYPICAL_HOURS = 4.25
 MARATHON_MEDIANS_H = (2.9, 7.0)  # a field whose median lies outside is scaled to TYPICAL_HOURS
 FLOOR_MARGIN = (0.015, 3.0)  # a floor lies a + b/√runners below the fastest time, on the log scale
 FLOOR_OVER_BOUND = 1.025  # puts the floor 0.6% inside the record: 1:59:53 for a marathon
-FLOOR_OF_MEDIAN = (
-    0.42  # with no distance: a mass field's median is 2.1 times the record, and a slow one's 2.4
+FLOOR_OF_FRONT = (
+    0.45  # with no distance: the record is 0.58 of New York's first tenth, and 0.46 of Honolulu's
 )
 # The scale is tied to a field's first tenth, as in New York. Fields are more alike there than in the middle,
 # which depends on how many come to walk.
@@ -89,9 +89,9 @@ class LogTimeScale(TimeScale):
 
 
 def floor_of(km: float, seconds: np.ndarray) -> float:
-    """No one row can move it, as it follows from the distance, or else from the field's median."""
+    """No one row can move it, as it follows from the distance, or else from the field's front."""
     if np.isnan(km):
-        return FLOOR_OF_MEDIAN * float(np.median(seconds))
+        return FLOOR_OF_FRONT * float(np.quantile(seconds, FRONT))
     return FLOOR_OVER_BOUND * float(fastest_possible_s(km))
 
 

@@ -70,3 +70,13 @@ def test_parameters_and_records_grow_by_a_few_numbers_a_small_course(reference):
         return sum(np.prod([len(fit.coords.get(dim, [0])) for dim in x.dims]) for x in fit.variables.values())
 
     assert numbers(70) - numbers(40) < 30 * 60
+
+
+def test_a_race_that_is_wholly_held_out_has_its_courses_curves_and_its_own_pace():
+    inputs, settings = inputs_of({("hill", 2020): 100, ("hill", 2021): 6, ("park", 2020): 6})
+    inputs["held_out"] = inputs["race"] > 0
+    inputs["finish_s"] = inputs["finish_s"] * np.where(inputs["race"] == 2, 1.5, 1)
+    model = FinishModel(inputs, settings)
+    rows = model.cohorts(np.arange(2), *map(np.array, (0, 40, 40))).design.rows
+    np.testing.assert_allclose(rows[1], rows[0])
+    assert model.time_scales.unit_s[1] > 1.3 * model.time_scales.unit_s[0]

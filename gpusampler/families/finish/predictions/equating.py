@@ -19,13 +19,18 @@ _RANKED_DRAWS = 100
 
 
 class Equating:
-    def __init__(self, standing: Standing, lattice: Lattice, reference: Kinds) -> None:
+    """`centre` gives the results themselves, where `standing` has noise that is only for intervals."""
+
+    def __init__(
+        self, standing: Standing, lattice: Lattice, reference: Kinds, centre: Standing | None = None
+    ) -> None:
         self.lattice = lattice
         self.node_scores = lattice.apply(standing.scores, lattice.seconds)  # (draws, nodes)
         self._graded = standing.times(reference, self.node_scores[:, None])[:, 0]
         seconds = spanning(self._graded.min(), self._graded.max(), _FINE)
-        table = standing.scores(reference, seconds[None]).mean(axis=0)[0]
-        self._node_graded = np.interp(self.node_scores.mean(axis=0), table, seconds)
+        table = (centre or standing).scores(reference, seconds[None]).mean(axis=0)[0]
+        scores = lattice.apply(centre.scores, lattice.seconds) if centre else self.node_scores
+        self._node_graded = np.interp(scores.mean(axis=0), table, seconds)
         self.graded_s = lattice.at_runners(self._node_graded)
         self.score = np.interp(self.graded_s, seconds, table)
 

@@ -4,6 +4,7 @@ The fit says only which times are equal across sexes and ages. The race's pace a
 come from its runners, so nothing is taken from the weather, the course or the distance of another race.
 """
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,7 @@ from gpusampler.families.finish.time_scale import FRONT, TimeScale
 _NEW_YEAR_DEPARTURE, _NEW_COURSE_DEPARTURE = 0.015, 0.04
 _WITHIN_BANDS = 0.25  # the part of that which a band's runners cannot show
 _KEPT_BY_INTERPOLATION = 0.75  # of one band's departure, on average over its ages
+_FEWEST_TO_SURPRISE = 5  # fewer runners far from the curves are themselves unusual, and not their group
 _LEVELS = (FRONT, 0.5, 0.9)  # where in the field departures are measured
 _QUANTILE_ERROR = 0.2  # the standard error of a quantile of log times, times the root of their number
 _KNOT_SHARES = ndtr(np.arange(-5.5, 5.6, 0.125))
@@ -57,7 +59,7 @@ class OwnPace:
             seen.append(by_group.reindex(range(len(sizes)), fill_value=0).to_numpy())
         largest = np.choose(np.abs(seen).argmax(axis=0), seen)
         # A departure is shrunk towards zero, unless it is far beyond chance.
-        surprise = sizes * (largest / (3 * _QUANTILE_ERROR)) ** 2
+        surprise = (sizes >= _FEWEST_TO_SURPRISE) * sizes * (largest / (3 * _QUANTILE_ERROR)) ** 2
         largest *= 1 - np.minimum(unknown, 1 / np.maximum(surprise, 1))
 
         # Independent ways in which the groups' log times may be off, each one standard deviation long.
@@ -74,6 +76,10 @@ class OwnPace:
             ways[1] /= _KEPT_BY_INTERPOLATION
         offsets = np.concatenate([noise, -noise])[:draws] @ ways
         self._log_paces = paces[level] + offsets.reshape(draws, -1, len(bands.low))
+        self.centre: OwnPace | None = None
+        if has_race_curves(posterior.inputs):
+            self.centre = copy(self)
+            self.centre._log_paces = np.full_like(self._log_paces, paces[level])
 
     def scores(self, kinds: Kinds, seconds: np.ndarray) -> np.ndarray:
         return self._curves.scores(kinds, seconds, self._time_scale_for(kinds))
@@ -92,7 +98,7 @@ class OwnField(Equating):
     """Percentiles among the runners themselves, taken as a sample of the field that the race draws."""
 
     def __init__(self, standing: OwnPace, lattice: Lattice, reference: Kinds) -> None:
-        super().__init__(standing, lattice, reference)
+        super().__init__(standing, lattice, reference, standing.centre)
         count = len(self.score)
         ranks = np.unique(np.clip(np.rint(_KNOT_SHARES * (count + 1)), 1, count).astype(int))
 
