@@ -55,7 +55,8 @@ def baseline_for(
         baseline = stated_field(posterior, posterior.course_named(entrants.course.iloc[rows[0]]), stated_km)
     assert baseline.races is not None
     if baseline.km != stated_km and _other_distance(baseline.posterior, baseline.races, seconds):
-        known = "" if np.isnan(baseline.km) else f", {distance_name(baseline.km)}"
+        unnamed = np.isnan(baseline.km) or baseline.posterior.is_reference
+        known = "" if unnamed else f" ({distance_name(baseline.km)})"
         raise InputError(
             f"times of about {format_time(float(np.median(seconds)))} seem to be of another distance than "
             f"{baseline.posterior.field_name(baseline.races)}{known}: give theirs with {option('distance')}"
