@@ -15,7 +15,12 @@ from gpusampler.analysis.tables.fairness import departing, grouped, top_shares
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.axes import Groups, with_axes
-from gpusampler.data.distances import fastest_possible_s, parse_distance, refuse_impossible_time
+from gpusampler.data.distances import (
+    distance_name,
+    fastest_possible_s,
+    parse_distance,
+    refuse_impossible_time,
+)
 from gpusampler.data.output import append_columns, format_time, format_times
 from gpusampler.data.results import Source
 from gpusampler.data.sources import expand_sources
@@ -220,7 +225,14 @@ class _Grader:
         posterior, races, km = self._comparable(baseline)
         assert races is not None
         kind, reference = (self._in_terms_of(posterior, each) for each in (kind, self.reference))
-        seconds = np.array([parse_time(time, posterior.typical_s(races))])
+        try:
+            seconds = np.array([parse_time(time, posterior.typical_s(races))])
+        except InputError as error:
+            if np.isnan(km):
+                raise
+            raise InputError(
+                f"{error}, and give {option('distance')} if the race was no {distance_name(km)}"
+            ) from None
         if posterior.axes == ["sex", "age"]:
             refuse_impossible_time(
                 seconds[0], km, posterior.sex_names[kind.sex[0]], kind.low[0], kind.high[0]

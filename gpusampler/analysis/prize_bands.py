@@ -62,9 +62,29 @@ def _own_categories(field: GradedField, columns: Mapping[str, str]) -> tuple[pd.
         age = field.entrants.kinds.middle
         fits = (low < high) & (low - 1 <= age) & (age <= high + 1)  # a band may go by the year of birth
         if fits[usable].mean() >= _LEAST_BANDED:
-            bands, labels = _named(low, high), rows[name].astype("string").fillna("").str.strip().to_numpy()
+            labels = rows[name].astype("string").fillna("").str.strip().to_numpy()
+            bands = _named(*_completed(low, high, np.where(usable, age, np.nan), labels == ""))
             return bands.assign(band=bands["band"].where(bands["band"] != "", labels)), str(name)
     return None
+
+
+def _completed(
+    low: np.ndarray, high: np.ndarray, age: np.ndarray, blank: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The outer categories are open if their runners' ages show it, and a blank one follows from the age."""
+    youngest, oldest = low == np.nanmin(low), high == np.nanmax(high)
+    if (age[youngest] < low[youngest] - 1).any():
+        low = np.where(youngest, 0, low)
+    if (age[oldest] > high[oldest] + 1).any():
+        high = np.where(oldest, np.inf, high)
+    low, high = low.copy(), high.copy()
+    # The narrowest band comes last, and so wins.
+    for start, end in sorted(
+        set(zip(low[low <= high], high[low <= high], strict=True)), key=lambda x: x[0] - x[1]
+    ):
+        inside = blank & (start <= age) & (age <= end)
+        low[inside], high[inside] = start, end
+    return low, high
 
 
 def _named(low: np.ndarray, high: np.ndarray) -> pd.DataFrame:

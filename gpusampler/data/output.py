@@ -34,6 +34,10 @@ def write_table(table: pd.DataFrame, path: Output = None, *, inputs: Sequence[So
     for name, column in table.select_dtypes("timedelta").items():
         table[name] = format_times(column.dt.total_seconds())
     if target := _target(path):
+        if _suffix(target) in (".html", ".htm"):
+            raise InputError(
+                f"cannot write {path}: this is a table, and only `report` and `awards` write pages"
+            )
         check_output(path, inputs)
         if _holds_data(target) and any(_is_file(target, x) for x in table.attrs.get("fitted_files", ())):
             raise InputError(f"{path} is a file that was fitted: choose another output file")

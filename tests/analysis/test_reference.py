@@ -136,6 +136,11 @@ def test_the_command_tells_results_from_a_trace(tmp_path, capsys):
             "no woman of 52 runs the marathon in 1:45:00",
         ),
         (lambda: gpusampler.grade(MEMBERS[:3].assign(time="2:20:00")), "of another distance .* `distance`"),
+        (lambda: gpusampler.grade(MEMBERS[:3].assign(age=68, time="2:50:00")), "of another distance"),
+        (
+            lambda: gpusampler.grade(time="48:10", sex="F", age=52),
+            "give `distance` if the race was no marathon",
+        ),
         (lambda: gpusampler.grade(MEMBERS, race="nyc"), "the reference has no races"),
         (lambda: gpusampler.table(of="fairness"), "give a fit"),
     ],
@@ -169,3 +174,22 @@ def test_an_unknown_distance_keeps_the_leaders_credit_in_a_slow_field():
 def test_the_same_effort_needs_a_distance_of_the_fit(fitted):
     with pytest.raises(InputError, match="`in_race` needs times of a distance that the fit has"):
         gpusampler.grade(fitted("fair"), time="1:50:00", sex="F", age=40, distance="half", in_race="2020")
+
+
+def test_prize_bands_hold_a_blank_category_and_the_youngest_and_oldest():
+    rows = pd.DataFrame(
+        {
+            "sex": list("FFMMM"),
+            "age": [47, 44, 9, 83, 52],
+            "category": ["", "FV40", "MU17", "MV70", "MV50"],
+            "time": ["42:00", "49:00", "50:00", "58:10", "44:00"],
+        }
+    )
+    winners = gpusampler.awards(rows, distance="10k", top=0, per_band=1).set_index("age")["award"]
+    assert 44 not in winners.index and winners[47].startswith("F 40")
+    assert (winners[9], winners[83]) == ("M under 17", "M 70+")
+
+
+def test_a_table_is_never_written_as_a_page(tmp_path, capsys):
+    assert run(["table", "-o", str(tmp_path / "page.html")]) == 2
+    assert "this is a table" in capsys.readouterr().err and not any(tmp_path.iterdir())
