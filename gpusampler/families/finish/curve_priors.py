@@ -20,7 +20,6 @@ COURSE_RANKS = {0: 10, 100: 60, 5000: 1_000_000}
 RACE_RANKS = {0: 10, 100: 20, 5000: 50}
 RACE_SHARE = 0.02  # of the curves' variance; about what the years of the reference's courses show
 TIER_SPREAD_PRIOR = 0.5  # courses and years may differ twice or half as much as expected, and seldom more
-TERM_SPREAD_PRIOR = 1.2  # a pooled term may be all but absent, or ten times the usual
 
 
 class _Tables(NamedTuple):
@@ -31,7 +30,7 @@ class _Tables(NamedTuple):
     sd: np.ndarray  # a table each for the root, a course and a race
     course_width: np.ndarray  # multiplies each course's sd
     local_spread: np.ndarray  # of each function, or each entry, at the root
-    local_names: tuple[str, ...] = ()
+    local_priors: dict[str, float]  # the learned spreads at the root
 
 
 def curve_tree(form: Form, warp: Warp, ages: AgeGrid, inputs: Arrays) -> CurveTree:
@@ -58,7 +57,7 @@ def curve_tree(form: Form, warp: Warp, ages: AgeGrid, inputs: Arrays) -> CurveTr
         )
 
     tiers = [tier(np.array([ROOT]), tables.sd[0], functions * len(channels), spread, np.ones(1))]
-    local_prior = (TERM_SPREAD_PRIOR,) * len(tables.local_names)
+    local_names, local_prior = tuple(tables.local_priors), tuple(tables.local_priors.values())
     if not stretched or "outcome_scale" in inputs:
         return CurveTree(
             basis=tables.basis,
@@ -69,7 +68,7 @@ def curve_tree(form: Form, warp: Warp, ages: AgeGrid, inputs: Arrays) -> CurveTr
             race_node=np.zeros(races + 1, int),
             mean=np.zeros((2, functions * len(channels))),
             unseen_nodes=np.array([ROOT]),
-            spread_names=tables.local_names,
+            spread_names=local_names,
             spread_prior=local_prior,
         )
     course_node, race_node, course = (
@@ -87,7 +86,7 @@ def curve_tree(form: Form, warp: Warp, ages: AgeGrid, inputs: Arrays) -> CurveTr
         step = np.searchsorted(list(ranks), sizes, side="right") - 1
         for index, rank in enumerate(ranks.values()):
             if (own := step == index).any():
-                learned = len(tables.local_names) + depth
+                learned = len(local_names) + depth
                 tiers.append(tier(nodes[own], tables.sd[1 + depth], rank, learned, width[own]))
     means = tables.mean.reshape(courses, -1)
     return CurveTree(
@@ -99,7 +98,7 @@ def curve_tree(form: Form, warp: Warp, ages: AgeGrid, inputs: Arrays) -> CurveTr
         race_node=np.append(race_node, UNSEEN),
         mean=np.vstack([means.mean(axis=0), means, means[course], means.mean(axis=0)]),
         unseen_nodes=course_node,
-        spread_names=(*tables.local_names, "courses", "races"),
+        spread_names=(*local_names, "courses", "races"),
         spread_prior=(*local_prior, TIER_SPREAD_PRIOR, TIER_SPREAD_PRIOR),
     )
 
@@ -118,7 +117,7 @@ def _from_reference(reference: ReferenceCurves, ages: AgeGrid, inputs: Arrays) -
     basis = reference.basis_at(inputs["sex_names"], ages.points)
     used, km = basis.any(axis=(0, 1)), inputs["course_km"]
     mean, sd = reference.mean_at(km)[:, used], reference.sd[:, used].astype(float)
-    return _Tables(basis[..., used], mean, sd, reference.course_width(km), np.full(used.sum(), FIXED))
+    return _Tables(basis[..., used], mean, sd, reference.course_width(km), np.full(used.sum(), FIXED), {})
 
 
 def _vague(form: Form, warp: Warp, ages: AgeGrid, inputs: Arrays) -> _Tables:
@@ -130,7 +129,7 @@ def _vague(form: Form, warp: Warp, ages: AgeGrid, inputs: Arrays) -> _Tables:
         basis, root, spread, names, by_race = pooled_curves(form, channels, ages, inputs)
         sd = np.concatenate([root[None], shares[1:] * root * by_race[:, None]])
     else:
-        basis, names = curve_basis(form, len(inputs["sex_names"]), ages.years), ()
+        basis, names = curve_basis(form, len(inputs["sex_names"]), ages.years), {}
         sd, spread = shares * np.ones((basis.shape[2], channels)), np.full(basis.shape[2], FIXED)
     return _Tables(basis, np.zeros((courses, *sd.shape[1:])), sd, np.ones(courses), spread, names)
 

@@ -81,6 +81,13 @@ def bandwidth_prior(spread: float, runners: int, races: int, given: Mapping[str,
     return {"sigma_shape": shape, "sigma_scale": shape * bandwidth**2}
 
 
+def outcome_bandwidth_prior(residuals: np.ndarray, given: Mapping[str, float]) -> dict[str, float]:
+    """Wider than a race's, whose times bunch below round hours. Growth data held out score best so."""
+    shape = given.get("sigma_shape", max(200, len(residuals) / 10))
+    bandwidth = finest_spread(residuals) * min(1.7 * len(residuals) ** (-1 / 9), 0.75)
+    return {"sigma_shape": shape, "sigma_scale": shape * bandwidth**2}
+
+
 def finest_spread(residuals: np.ndarray) -> float:
     """The spread of a normal density as rough as the residuals', so that separate peaks get narrow clusters.
 

@@ -23,8 +23,8 @@ from gpusampler.families.finish.forms import (
     HDP_ALPHA_RATE,
     Priors,
     bandwidth_prior,
-    finest_spread,
     form_of,
+    outcome_bandwidth_prior,
     sized_to_outcome,
 )
 from gpusampler.families.finish.outcome_scale import OutcomeScale
@@ -207,9 +207,10 @@ class FinishModel:
     def priors(self) -> Priors:
         """With those that follow the field filled in."""
         defaults = {"alpha_rate": HDP_ALPHA_RATE} if self.hierarchical else {}
-        if self.stretched:
-            residuals = self.ridge_fit[1]
-            spread = finest_spread(residuals) if self.outcome else float(np.mean(residuals**2)) ** 0.5
+        if self.stretched and self.outcome:
+            defaults |= outcome_bandwidth_prior(self.ridge_fit[1], self.settings.priors)
+        elif self.stretched:
+            spread = float(np.mean(self.ridge_fit[1] ** 2)) ** 0.5
             defaults |= bandwidth_prior(spread, self.field.runners, self.races, self.settings.priors)
         return replace(self.form.priors, **(defaults | self.settings.priors))
 

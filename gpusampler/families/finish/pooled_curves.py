@@ -19,9 +19,11 @@ from gpusampler.families.finish.forms import Form
 from gpusampler.families.finish.wavelets import smooth_curves, wavelets
 
 ASPECTS = ("shift", "scale", "shape")  # the first channel, the second, and all the others
+# Of each log spread. A shift may be all but absent, or twenty times the usual. The others are exponents.
+SPREAD_PRIORS = (1.4, 0.8, 0.8)
 # Each level of wavelets: its size before it is learned, against the smooth curve's; the least share that it
 # is expected to have of a large signal; and the parts of the range that each learn a size of their own.
-LEVELS = ((0.3, 0.1, 2), (0.12, 0.035, 4), (0.05, 0.012, 4))
+LEVELS = ((0.2, 0.05, 2), (0.07, 0.015, 4), (0.02, 0.004, 4))
 COARSE_LEVELS = 2  # the scale, and a group's departure, do not change any faster
 FEW_POINTS = 20  # up to here any value of the covariate may stand out, as a hot year does
 POSITION_YEARS = 25  # the range of the positions in the units of ν
@@ -43,7 +45,7 @@ class PooledCurves(NamedTuple):
     basis: np.ndarray
     sd: np.ndarray
     spread: np.ndarray
-    spread_names: tuple[str, ...]
+    spread_priors: dict[str, float]  # by name, in the order of their indices
     by_race: np.ndarray  # (functions,)
 
 
@@ -69,7 +71,8 @@ def pooled_curves(form: Form, channels: int, ages: AgeGrid, inputs: Arrays) -> P
     sd, spread_of = (np.reshape([row[at] for row in rows], (-1, channels)) for at in (0, 1))
     by_race = np.array([row[2] for row in rows], bool)
     basis = np.dstack([np.zeros((factors.codes.shape[1], len(ages.points), 0)), *bases])
-    return PooledCurves(basis, sd, spread_of.astype(int), tuple(names), by_race)
+    priors = {name: SPREAD_PRIORS[ASPECTS.index(name.partition(":")[0])] for name in names}
+    return PooledCurves(basis, sd, spread_of.astype(int), priors, by_race)
 
 
 def _terms(form: Form, ages: AgeGrid, factors: Factors, inputs: Arrays) -> Iterator[Term]:

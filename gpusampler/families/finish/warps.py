@@ -18,7 +18,7 @@ from gpusampler.families.finish.forms import Priors
 # In hours about the group's typical time: 0.52 to 1.9 times it, and closest where most runners finish.
 STRETCH_KNOTS = np.array([-2.8, -1.9, -1.2, -0.65, -0.2, 0.25, 0.75, 1.5, 2.8])
 BEND_LENGTH = 0.6  # in knots
-WAVE_DECAY = 2.0  # in variance: a random walk along the knots
+WAVE_DECAY = 3.0  # in variance: smoother along the knots than a random walk, which overfits growth data
 FIELD_SD = 0.75  # hours: the usual spread of a group's times
 
 
