@@ -187,6 +187,6 @@ def test_no_option_overrides_itself_and_each_is_a_keyword(capsys):
                 assert "is given 2 times" in capsys.readouterr().err
             keyword = each.opts[0][2:].replace("-", "_")
             takes = inspect.signature(gpusampler.fit).parameters if name == "check" else twin
-            # A twin returns its table, and pandas writes it.
+            # A twin returns its table, so it lacks the options that only shape a written file.
             names = {keywords.get(keyword, keyword), f"{keyword}s" * each.multiple}
-            assert names & {*takes, "output", "json", "geojson"}, (name, keyword)
+            assert names & {*takes, "output", "json", "geojson", "figure", "title"}, (name, keyword)
