@@ -142,7 +142,9 @@ def _require_one_quantity(candidates: Sequence[_Candidate]) -> None:
             inputs_of(each.fit).get("outcome_column", ["finishing times"])[0] for each in (first, other)
         ]
         if outcomes[0] != outcomes[1]:
-            raise InputError(f"{first.name} is a fit of {outcomes[0]}, and {other.name} of {outcomes[1]}")
+            raise InputError(
+                f"{first.name} and {other.name} are fits of different data: {' and '.join(outcomes)}"
+            )
         if not all(map(np.array_equal, first.observed[1:], other.observed[1:])):
             raise InputError(f"{first.name} and {other.name} are fits of different data, with other mats")
 
@@ -244,9 +246,8 @@ def _ranked(
     candidates: Sequence[_Candidate], scores: Sequence[_Scores], method: str, notes: list[str]
 ) -> pd.DataFrame:
     for other, own in zip(candidates, scores, strict=True):
-        if own.of != scores[0].of or len(own.values) != len(scores[0].values):
-            things = f"{scores[0].of} and {own.of}" if own.of != scores[0].of else "different rows"
-            raise InputError(f"{candidates[0].name} and {other.name} are fits of different data: of {things}")
+        if len(own.values) != len(scores[0].values):
+            raise InputError(f"{candidates[0].name} and {other.name} read different rows from the file")
         notes += own.notes
     values = np.array([own.values for own in scores])
     scored = ~np.isnan(values)

@@ -29,6 +29,7 @@ from gpusampler.trace.reading import (
 DRAWS = 400  # as many as a converged fit is sure to have effective ones
 MOST_VALUES = 25_000_000  # of draws × rows in each of ArviZ's groups, by default: 200 MB
 _BLOCK_VALUES = 1 << 20
+_DIMENSIONS = ("chain", "draw", "row")
 
 
 class Thinned:
@@ -88,12 +89,13 @@ def to_arviz(fit: Fit, *, draws: int | None = None, max_rows: int | None = None,
         warnings.warn(unfinished, UnconvergedWarning, stacklevel=2)
 
     pointwise, posterior = thinned.pointwise, thinned.posterior
+    name = pointwise.name + "_value" * (pointwise.name in _DIMENSIONS)
     row = {"row": input_rows(fit)[rows] + 1}
 
     def by_draw(values: np.ndarray) -> xr.Dataset:
         shaped = values.reshape(posterior.sizes["chain"], -1, len(rows))
         coords = {"chain": posterior["chain"], "draw": posterior["draw"], **row}
-        return xr.Dataset({pointwise.name: (("chain", "draw", "row"), shaped)}, coords)
+        return xr.Dataset({name: (_DIMENSIONS, shaped)}, coords)
 
     # ArviZ averages the effective sample size over the whole posterior, so one padded value would spoil it.
     whole = [
@@ -107,7 +109,7 @@ def to_arviz(fit: Fit, *, draws: int | None = None, max_rows: int | None = None,
         "sample_stats": fit["sample_stats"].to_dataset().isel(draw=thinned.places),
         "log_likelihood": by_draw(np.hstack([pointwise.log_likelihoods(x) for x in thinned.blocks(rows)])),
         "posterior_predictive": by_draw(thinned.replicates(rows, rng)),
-        "observed_data": xr.Dataset({pointwise.name: ("row", pointwise.observed[rows])}, row),
+        "observed_data": xr.Dataset({name: ("row", pointwise.observed[rows])}, row),
         "constant_data": xr.Dataset({name: ("row", x.to_numpy()) for name, x in labels.items()}, row),
     }
     attrs = {name: value for name, value in fit.attrs.items() if name != "gpusampler_format"}

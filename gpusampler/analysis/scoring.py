@@ -40,8 +40,8 @@ def score(
     """The mean log posterior predictive density of `sources`, or of the rows that the fit held out.
 
     For a finishing-time model it is the density of the time in hours, or of an outcome in its own units.
-    Beside `mean_log_density` are its
-    `standard_error`, the `rows` read, those `scored`, those `skipped` by reason, and the mean `by_race`.
+    Beside `mean_log_density` are its `standard_error`, the `rows` read, those `scored`, those `skipped` by
+    reason, and the mean `by_race`.
 
     `by="row"` gives a table instead: each `row`, counted from 1, its `log_density`, or the `reason` for none.
     """

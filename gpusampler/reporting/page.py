@@ -23,6 +23,7 @@ from gpusampler.reporting.findings.splits import SplitFindings
 from gpusampler.reporting.rendering import render
 from gpusampler.reporting.sections import centiles, diagnostics, finish, places, splits, years
 from gpusampler.reporting.sections.model import model_section
+from gpusampler.reporting.sections.predictive import predictive_sections
 from gpusampler.trace.reading import Fit, caveat, open_fit, require_model
 
 _SVG_SETTINGS = {
@@ -53,6 +54,8 @@ def report(
     with _own_settings():
         chains, has_draws = ChainFindings(tree), tree["posterior"].sizes["draw"] > 0
         story = _story(tree, race) if has_draws else _NO_DRAWS
+        if has_draws and family_of(tree.attrs["model"]) is FINISH:
+            story = replace(story, sections=[*story.sections, *predictive_sections(tree, race)])
         checks = [diagnostics.convergence_section(chains)] if has_draws else []
         html = render(
             "page.html",

@@ -22,11 +22,14 @@ class FinishPointwise:
     def __init__(self, fit: "xr.DataTree", draws: "xr.Dataset") -> None:
         self.posterior = posterior = Posterior(fit, "this")
         posterior.draws = posterior.model.draws_of(draws)
-        self.name, self.scored, self.unit = "finish_h", "the finishing time in hours", 3600
-        if posterior.outcome:
-            self.name, self.scored, self.unit = posterior.outcome, posterior.outcome, 1
-        self._values = posterior.inputs["finish_s"]
+        self.name = posterior.outcome or "finish_h"
+        self.scored = posterior.outcome or "the finishing time in hours"
+        self.unit = 1 if posterior.outcome else 3600
+        model, self._values = posterior.model, posterior.inputs["finish_s"].copy()
         self.observed = self._values / self.unit
+        self._step = model.outcome.step if model.outcome else 0
+        if model.outcome:  # importance weights need the likelihood of the very values that were fitted
+            self._values[model.fitted] = model.outcome.unrounded(self._values[model.fitted])
         self._by_race = posterior.model.form.weights == "race"
         self._conditions: tuple[int, Conditions] | None = None
 
@@ -36,7 +39,10 @@ class FinishPointwise:
                 return conditions.distributions(kinds).log_density(values)
             return conditions.tabulated_log_density(kinds, values)
 
-        return self._apply(of, rows)
+        # An outcome's covariate is fitted at the nearest point of its grid, and predicted between them.
+        kinds, grid = self.posterior.kinds.take(rows), self.posterior.model.ages
+        fitted = Kinds(kinds.sex, *(grid.points[grid.nearest(ends)] for ends in (kinds.low, kinds.high)))
+        return self._apply(of, rows, fitted)
 
     def replicates(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         def of(conditions: Conditions, kinds: Kinds, values: np.ndarray) -> np.ndarray:
@@ -47,27 +53,33 @@ class FinishPointwise:
             noise = mixture.sigma[:, None, None] * rng.standard_normal(centres.shape)
             return mixture.to_seconds(centres + noise)
 
-        return self._apply(of, rows) / self.unit
+        values = self._apply(of, rows, self.posterior.kinds.take(rows)) / self.unit
+        anchor = self.observed[0]  # a coarse outcome is rounded as the data were
+        return anchor + self._step * np.rint((values - anchor) / self._step) if self._step else values
 
     def labels(self, rows: np.ndarray) -> pd.DataFrame:
         posterior, kinds = self.posterior, self.posterior.kinds.take(rows)
-        second, races = str(posterior.inputs["axis_columns"][1]), np.array(posterior.race_names)
-        labels = {} if posterior.outcome else {"race": races[posterior.inputs["race"][rows]]}
+        labels = {}
+        if not posterior.outcome:
+            labels["race"] = np.array(posterior.race_names)[posterior.inputs["race"][rows]]
         if posterior.axes[0]:
             labels |= posterior.model.factors.named(kinds.sex)
         if posterior.axes[1]:
-            labels[second] = age_column(kinds.low, kinds.high)
+            labels[str(posterior.inputs["axis_columns"][1])] = age_column(kinds.low, kinds.high)
         return pd.DataFrame(labels, index=range(len(rows)))
 
     def _apply(
-        self, function: Callable[[Conditions, Kinds, np.ndarray], np.ndarray], rows: np.ndarray
+        self,
+        function: Callable[[Conditions, Kinds, np.ndarray], np.ndarray],
+        rows: np.ndarray,
+        of_rows: Kinds,
     ) -> np.ndarray:
         """(draws, rows), worked out race by race and kind by kind."""
         posterior = self.posterior
         result = np.empty((len(posterior.draws.sigma), len(rows)))
         races = posterior.inputs["race"][rows] * self._by_race
         for race, places in pd.Series(races).groupby(races).indices.items():
-            kinds, kind = posterior.distinct(posterior.kinds.take(rows[places]))
+            kinds, kind = posterior.distinct(of_rows.take(places))
             order = np.argsort(kind, kind="stable")
             in_race = partial(function, self._conditions_of(race))
             result[:, places[order]] = apply_by_kind(
@@ -86,6 +98,6 @@ def simulate(fit: "xr.DataTree", rows: np.ndarray, rng: np.random.Generator) -> 
     """The rows keep their race, sex and age."""
     pointwise = FinishPointwise(fit, one_draw(fit, rng))
     values = pointwise.replicates(rows, rng)[0] * pointwise.unit
-    if pointwise.posterior.outcome:
-        return pointwise.labels(rows).assign(**{pointwise.name: values})
-    return pointwise.labels(rows).assign(finish_s=np.rint(values).clip(1).astype(int))
+    outcome, table = pointwise.posterior.outcome, pointwise.labels(rows)
+    table[outcome or "finish_s"] = values if outcome else np.rint(values).clip(1).astype(int)
+    return table
