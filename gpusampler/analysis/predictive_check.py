@@ -26,7 +26,7 @@ def predictive_check(posterior: Posterior, races: Races) -> pd.DataFrame:
     parts = _PARTS if len(labels) > 1 else _PARTS_OF_ONE_LABEL
     part = np.searchsorted(np.quantile(kinds.middle, np.arange(1, parts) / parts), kinds.middle)
     table = []
-    for (sex, _), places in pd.Series(rows).groupby([kinds.sex, part]).groups.items():  # type: ignore[misc]
+    for (sex, _), places in pd.Series(rows).groupby([kinds.sex, part]).groups.items():
         if sex not in labels or len(places) < FEWEST_ROWS:
             continue
         own = kinds.take(places.to_numpy())
