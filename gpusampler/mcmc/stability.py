@@ -113,16 +113,17 @@ def recorded_density_error(draws: Draws, name: str = "log_density") -> float:
     return density_error(values.mean(axis=1), np.array([half.mean() for half in halves]))
 
 
-def predictive_density_error(log_densities: np.ndarray) -> float:
-    """From each snapshot's log density at some points, shaped (chain, snapshot, point).
+def predictive_density_error(by_chain: np.ndarray, by_half: np.ndarray) -> float:
+    """From each chain's and each half's predictive log density at points drawn from their pool.
 
-    On few points, one draw's log density swings far more than that of the average over draws, which is the
-    predictive density and what `score` reports.
+    Parts that lie equally far from the pool have equal means there, so the distance counts too. The mean
+    divergence of n parts from their pool, over n - 1, is what the pool itself is expected to lose.
     """
-    _, count, points = log_densities.shape
-    halves = log_densities[:, : count // 2], log_densities[:, -(count // 2) :]
-    by_half = [log_total(half.reshape(-1, points).T).mean() for half in halves]
-    return density_error(log_total(log_densities.swapaxes(1, 2)).mean(axis=(1, 2)), np.array(by_half))
+    errors = [density_error(by_chain.mean(axis=1), by_half.mean(axis=1))]
+    for parts in (by_chain, by_half):
+        divergence = log_total(parts.T).mean() - math.log(len(parts)) - parts.mean()
+        errors.append(divergence / (len(parts) - 1) / MAX_DISAGREEMENT)
+    return float(np.max(errors))
 
 
 def _worst(draws: np.ndarray, tolerances: np.ndarray) -> float:

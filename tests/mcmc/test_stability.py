@@ -47,6 +47,18 @@ def test_an_uncertain_share_is_judged_against_its_posterior_sd():
     assert stability.share_error(shares) < 1
 
 
+@pytest.mark.parametrize(
+    ("chains", "halves", "stable"),
+    [(0.02, 0.02, True), (0, 0.5, False), (1, 0, False)],
+    ids=["agreed", "a shared jump of 1 sd", "two chains 2 sd from the others"],
+)
+def test_densities_that_lie_evenly_around_their_pool_do_not_agree(chains, halves, stable):
+    rng, sides = np.random.default_rng(0), np.array([[-1], [1]])
+    points = rng.standard_normal(20_000) + max(chains, halves) * np.tile([-1, 1], 10_000)
+    by_chain, by_half = (-((points - apart * sides) ** 2) / 2 for apart in (chains, halves))
+    assert (stability.predictive_density_error(np.tile(by_chain, (2, 1)), by_half) <= 1) == stable
+
+
 def test_an_undefined_answer_is_not_stable():
     draws = 1 + 1e-5 * noise(2)
     draws[1, 7, 0] = np.nan

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from gpusampler.backends.cpu.multivariate import assign
 from gpusampler.backends.cpu.small_matrices import invert_lower
@@ -111,9 +111,11 @@ def density_error(draws: Draws) -> float:
     chains = mixtures_by_chain(draws, DENSITY_DRAWS)
     pooled = GaussianMixture.pooled([mixture.occupied() for chain in chains for mixture in chain])
     points = pooled.sample(NEW_POINTS, np.random.default_rng(0))
-    return predictive_density_error(
-        np.array([[each.log_density(points) for each in chain] for chain in chains])
-    )
+    logs = np.array([[mixture.log_density(points) for mixture in chain] for chain in chains])
+    halves = [
+        logsumexp(half, axis=(0, 1), b=1 / half[..., 0].size) for half in np.array_split(logs, 2, axis=1)
+    ]
+    return predictive_density_error(logsumexp(logs, axis=1, b=1 / logs.shape[1]), np.array(halves))
 
 
 def predictive_log_density(draws: list[GaussianMixture], values: np.ndarray) -> np.ndarray:

@@ -39,12 +39,12 @@ def _density_error(model: PacingModel, draws: Draws) -> float:
     patterns = rng.choice(profiles[held], stability.NEW_POINTS, p=weights[held] / weights[held].sum())
     times = rng.gamma(model.priors.tau * patterns).clip(1e-9).cumsum(axis=1)
 
-    def mean_log_density(part: tuple[int | slice, ...]) -> float:
+    def log_densities(part: tuple[int | slice, ...]) -> np.ndarray:
         own = held[part]
         mixture = model.mixture(profiles[part][own], weights[part][own][None] / own[..., 0].size)
-        return mixture.log_densities(times, np.zeros(len(times), int)).mean()
+        return mixture.log_densities(times, np.zeros(len(times), int))
 
     half = profiles.shape[1] // 2
-    by_chain = [mean_log_density((chain,)) for chain in range(len(profiles))]
-    by_half = [mean_log_density(np.s_[:, rows]) for rows in (np.s_[:half], np.s_[half:])]
-    return stability.density_error(np.array(by_chain), np.array(by_half))
+    by_chain = [log_densities((chain,)) for chain in range(len(profiles))]
+    by_half = [log_densities(np.s_[:, rows]) for rows in (np.s_[:half], np.s_[half:])]
+    return stability.predictive_density_error(np.array(by_chain), np.array(by_half))

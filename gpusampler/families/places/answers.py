@@ -8,14 +8,15 @@ from scipy.spatial.distance import cdist
 
 from gpusampler.core.protocols import Draws
 from gpusampler.data.geodesy import to_space
-from gpusampler.families.dpcluster.draws import GaussianMixture, mixtures_by_chain
+from gpusampler.families.dpcluster.draws import GaussianMixture, density_error, mixtures_by_chain
 from gpusampler.families.places.inputs import Thresholds
 from gpusampler.families.places.model import PlacesModel
 from gpusampler.families.places.pruning import DRAWS, find_places
 
+FEWEST_FOR_A_DENSITY = 30  # stay points; a handful leave it vague for thousands of draws
+
 
 def answer_errors(model: PlacesModel, draws: Draws) -> Iterator[tuple[str, float]]:
-    """The density is not waited for: a few stay points leave it vague for thousands of draws."""
     limits, chains = Thresholds.of(model.settings), mixtures_by_chain(draws, DRAWS)
 
     def centres(mixtures: list[GaussianMixture]) -> np.ndarray:
@@ -26,6 +27,8 @@ def answer_errors(model: PlacesModel, draws: Draws) -> Iterator[tuple[str, float
     pooled, half = centres([mixture for chain in chains for mixture in chain]), len(by_time) // 2
     for mixtures in (*chains, by_time[:half], by_time[half:]):
         yield "a place", farthest_match(pooled, centres(mixtures)) / limits.accuracy_m
+    if len(model.values) >= FEWEST_FOR_A_DENSITY:
+        yield "the density", density_error(draws)
 
 
 def farthest_match(first: np.ndarray, second: np.ndarray) -> float:
