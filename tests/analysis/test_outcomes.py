@@ -122,6 +122,14 @@ def test_every_model_takes_an_outcome_and_two_groups(model):
     assert not [name for name in fit["posterior"].data_vars if name.endswith("_min")]
 
 
+def test_an_outcome_needs_no_covariate_and_may_be_coarse():
+    scores = pd.DataFrame({"score": np.random.default_rng(0).binomial(10, 0.5, 600)})
+    fit = gpusampler.fit(scores, outcome="score", **SHORT | {"chains": 1})
+    mid_ranks = 100 * (scores["score"].rank() - 0.5) / len(scores)
+    assert abs(gpusampler.grade(fit, scores)["centile"] - mid_ranks).max() < 4
+    assert gpusampler.score(fit, scores)["mean_log_density"] < -1.7  # no spike on any value
+
+
 def test_no_race_filter_applies_and_cells_are_read_as_saved(tmp_path):
     lines = ["Clinic export", "Sex;Age;Time;Status", "m;0,03;-1,5;DNF", "f;130;0;", "f;2;1234,5;", "m;3;NA;"]
     (path := tmp_path / "clinic.csv").write_text("\n".join(lines))

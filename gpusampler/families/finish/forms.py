@@ -83,8 +83,11 @@ def bandwidth_prior(spread: float, runners: int, races: int, given: Mapping[str,
 
 def outcome_bandwidth_prior(residuals: np.ndarray, given: Mapping[str, float]) -> dict[str, float]:
     """Wider than a race's, whose times bunch below round hours. Growth data held out score best so."""
-    shape = given.get("sigma_shape", max(200, len(residuals) / 10))
-    bandwidth = finest_spread(residuals) * min(1.7 * len(residuals) ** (-1 / 9), 0.75)
+    rows = len(residuals)
+    # A few rows cannot vouch for a firm prior, and the curves overfit them, which shrinks the residuals.
+    shape = given.get("sigma_shape", max(min(200, rows / 2), rows / 10))
+    spread = max(finest_spread(residuals), math.exp(-rows / 30))
+    bandwidth = spread * min(1.7 * rows ** (-1 / 9), 0.75)
     return {"sigma_shape": shape, "sigma_scale": shape * bandwidth**2}
 
 

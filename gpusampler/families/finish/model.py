@@ -171,7 +171,7 @@ class FinishModel:
         weights = np.concatenate(
             [weights, np.nan_to_num(np.asarray(posterior["top_weight"]))[:, None]], axis=1
         )
-        curve = np.zeros((len(weights), 0, 1))
+        curve = np.zeros((len(weights), *self.tree.shape))
         if self.basis.size:
             curve = np.asarray(posterior["curve_coefficient"], float)
         sigma = np.asarray(posterior[f"sigma{self.suffix}"]) * self.recorded_unit / self.unit_s

@@ -35,11 +35,12 @@ class TreeFactor:
         self.prior_share = np.empty(len(prior))
         place = {node: (at, row) for at, tier in enumerate(tree.tiers) for row, node in enumerate(tier.nodes)}
 
+        wanted = np.unique(np.concatenate([tier.entries for tier in tree.tiers]))  # no node departs in others
+
         def eliminate(node: int) -> np.ndarray:
             groups = slice(*np.searchsorted(design.node, [node, node + 1]))
             at, row = place[node]
             chosen, sd = tree.tiers[at].entries, tree.tiers[at].sd[row]
-            wanted = chosen if node == ROOT else np.arange(entries)
             total = _in_entries(design.rows[groups], information[groups], wanted)
             for child in 1 + np.flatnonzero(tree.parent[1:] == node):
                 total += eliminate(int(child))
@@ -51,7 +52,8 @@ class TreeFactor:
             if node == ROOT:
                 return total
             self._couplings[at][row] = coupling = self._inverses[at][row] @ across
-            return total - coupling.T @ coupling
+            total[np.ix_(wanted, wanted)] -= coupling[:, wanted].T @ coupling[:, wanted]
+            return total
 
         eliminate(ROOT)
 
