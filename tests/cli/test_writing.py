@@ -23,6 +23,7 @@ LINES = [
     *(f"table fair.h5 --of {name}" for name in TABLES),
     *(f"patterns pacing.h5 --by {name}" for name in ("segment", "group", "course", "runner")),
     "standards fair.h5",
+    "awards fair.h5 town.csv",
     "score fair.h5 town.csv --by row",
     "compare fair.h5 fair.h5 town.csv",
     *(f"simulate {model}.h5" for model in ("fair", "pacing", "forecast")),
