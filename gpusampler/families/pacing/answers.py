@@ -9,6 +9,7 @@ from gpusampler.families.pacing.model import SNAPSHOT_EVERY, PacingModel
 from gpusampler.mcmc import stability
 
 MOST_DRAWS = 2000  # a chain; more would cost memory, and change no verdict
+MOST_NEW_RUNNERS = 50_000  # the noise of a chain's mean is then a fifth of the tolerance
 FEW_RUNNERS = 1000  # with so few, their own log density shows how a draw overfits, and not how it predicts
 
 
@@ -27,16 +28,21 @@ def answer_errors(model: PacingModel, draws: Draws) -> Iterator[tuple[str, float
 
 
 def _density_error(model: PacingModel, draws: Draws) -> float:
-    """A small field's is taken on new runners, from the predictive distribution of all chains together."""
+    """On new runners, from the predictive distribution of all chains together.
+
+    The fitted runners' own density is free, and on a large field its agreement settles the matter. It also
+    rises with every cluster of one outlier, so its disagreement does not.
+    """
     sizes = model.groups["runners"].to_numpy()
-    if sizes.sum() > FEW_RUNNERS:
-        return stability.recorded_density_error(draws)
+    if sizes.sum() > FEW_RUNNERS and (error := stability.recorded_density_error(draws)) <= 1:
+        return error
+    count = int(np.clip(2 * sizes.sum(), stability.NEW_POINTS, MOST_NEW_RUNNERS))
     profiles, weights = (
         draws.read(f"cluster_{name}", most=stability.DENSITY_DRAWS) for name in ("profile", "weight")
     )
     weights, held = sizes / sizes.sum() @ weights, ~np.isnan(profiles[..., 0])
     rng = np.random.default_rng(0)
-    patterns = rng.choice(profiles[held], stability.NEW_POINTS, p=weights[held] / weights[held].sum())
+    patterns = rng.choice(profiles[held], count, p=weights[held] / weights[held].sum())
     times = rng.gamma(model.priors.tau * patterns).clip(1e-9).cumsum(axis=1)
 
     def log_densities(part: tuple[int | slice, ...]) -> np.ndarray:
