@@ -125,7 +125,7 @@ def gamlss(arguments: argparse.Namespace) -> None:
         )
         if name in growth:
             centile = gpusampler.grade(fit, test)["centile"]
-            fifth = pd.cut(test["x"], 5, labels=False) + 1
+            fifth = pd.cut(rows["x"], 5, labels=False)[held_out].to_numpy() + 1
             below = pd.DataFrame({level: 100 * (centile < level) for level in (3, 50, 97)}).groupby(fifth)
             shares.append(
                 below.mean().round(1).assign(rows=below.size(), data=name).reset_index(names="fifth")
