@@ -30,7 +30,8 @@ def cli(capsys):
 
     def cli(line):
         capsys.readouterr()
-        status = run(line.replace("TOY", "values.txt --model toy --device cpu").split())
+        usual = [each for each in ("--model toy", "--device cpu") if each.split()[0] not in line.split()]
+        status = run(line.replace("TOY", " ".join(["values.txt", *usual])).split())
         output, errors = capsys.readouterr()
         return status, output, errors.splitlines()
 

@@ -43,7 +43,8 @@ from gpusampler.run.supervision import Observer
     ],
 )
 def test_a_bad_option_gets_one_line_and_writes_nothing(refused, options, cause):
-    refused(f"fit TOY -o run.h5 {options}", cause)
+    output = "" if options.startswith("-o ") else "-o run.h5"
+    refused(f"fit TOY {output} {options}", cause)
     assert [path.name for path in Path().iterdir() if path.suffix != ".lock"] == ["values.txt"]
     assert Path("values.txt").read_text() == "1 2 3 6"
 
