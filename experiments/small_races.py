@@ -39,6 +39,7 @@ ODD_ROWS = [
     ("M", 80, 10_800),
     ("F", 10, 9300),
     ("M", 25, 43_000),
+    ("F", 35, 8700),
 ]
 
 
@@ -106,10 +107,12 @@ def boston(study: Study) -> pd.DataFrame:
 def odd_rows(study: Study) -> pd.DataFrame:
     """How far one barely possible row moves the top ten among 8,000. The first row is an ordinary one."""
     rows, found = study.rows("nyc").sample(8000, random_state=0, ignore_index=True), []
-    before = gpusampler.grade(gpusampler.fit(rows, distance="marathon"), rows)["graded_s"].nsmallest(10)
+    before = gpusampler.grade(gpusampler.fit(rows, distance="marathon", threads=1), rows)[
+        "graded_s"
+    ].nsmallest(10)
     for sex, age, seconds in [("M", 30, 15_000), *ODD_ROWS]:
         more = pd.concat([rows, rows[:1].assign(sex=sex, age=age, finish_s=seconds)], ignore_index=True)
-        graded = gpusampler.grade(gpusampler.fit(more, distance="marathon"), more)["graded_s"]
+        graded = gpusampler.grade(gpusampler.fit(more, distance="marathon", threads=1), more)["graded_s"]
         found.append((sex, age, seconds, graded.notna().iloc[-1], round((graded - before).abs().max())))
     return pd.DataFrame(found, columns=["sex", "age", "finish_s", "kept", "largest move, s"])
 

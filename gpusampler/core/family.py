@@ -107,6 +107,7 @@ class Family:
     # Reads the files with the user's choice of columns, and refuses unknown priors and options.
     # A family without it is fitted only from Python.
     prepare: Callable[[Sources, Settings, Mapping[str, str]], Prepared] | None = None
+    reads_fixes: bool = False  # its files are GPS traces, and not results
     # For `score`: `log_density` and `skipped` for each row of the files, or with none for each held-out row.
     log_densities: Callable[["DataTree", "Sources | None", Mapping[str, str]], "DataFrame"] | None = None
     # For `compare`: the input that holds each row's data, and then any that say what its columns are.

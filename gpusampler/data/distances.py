@@ -53,6 +53,7 @@ _AGE_FACTORS = np.array(
      (90, 1.85), (100, 2.3)]
 )  # fmt: skip
 _BEST_AGE = 28
+WORLD_CLASS = 1.25  # times the fastest possible for a sex and age: 2:26 for a man's marathon
 
 
 @dataclass(frozen=True)

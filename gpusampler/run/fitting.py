@@ -214,7 +214,9 @@ def fitted(
         else:
             settings = request.settings(executor.device)
             launch.require_judgeable(settings, target)
-            with nullcontext() if request.model == "places" else recognising_fixes(sources, columns):
+            with (
+                nullcontext() if family_of(request.model).reads_fixes else recognising_fixes(sources, columns)
+            ):
                 prepared = prepare(sources, settings, columns or {})
             prepared = replace(prepared, provenance=_provenance(sources, columns or {}))
             settings = request.settings(executor.device, rows=prepared.reading.get("used", 0))

@@ -78,3 +78,17 @@ def test_one_very_fast_row_leaves_the_time_scale_alone(years, distance):
 
     fast = pd.concat([years, years[:1].assign(sex="M", age=30, finish_s=7200)])
     np.testing.assert_allclose(values(fast), values(years), atol=1e-3)
+
+
+def test_one_row_of_two_hours_is_graded_and_moves_nobody_else(years, fit_quickly):
+    rows = (
+        years[years["finish_s"] > 9500][:400]
+        .reset_index(drop=True)
+        .assign(age=lambda x: x["age"].clip(upper=45))
+    )
+    more = pd.concat([rows, rows[:1].assign(sex="M", age=30, finish_s=7200)], ignore_index=True)
+    before, after = (
+        gpusampler.grade(fit_quickly(x, warmup=10, draws=10), x)["graded_s"] for x in (rows, more)
+    )
+    assert after.idxmin() == 400
+    np.testing.assert_allclose(after[:400], before, atol=1)

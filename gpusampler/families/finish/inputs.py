@@ -15,6 +15,7 @@ from gpusampler.core.limits import check_limit
 from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
 from gpusampler.data.axes import group_fields
+from gpusampler.data.distances import WORLD_CLASS, fastest_possible_s
 from gpusampler.data.holdout import held_out
 from gpusampler.data.results import Results, read_on_axes
 from gpusampler.data.sources import Source
@@ -28,6 +29,7 @@ from gpusampler.families.finish.time_scale import TYPICAL_HOURS
 
 MOST_GROUPS = 50
 FEWEST_RUNNERS = 5
+LONE_LEAD = 1.03  # the winners of big races lead by less: 3% is nearly four minutes of their marathon
 
 
 def prepare(
@@ -67,9 +69,7 @@ def prepare(
             [columns[axis] if axis in ("group", "covariate") else axis for axis in axes]
         ),
     }
-    inputs["course_km"] = (
-        km.groupby(course).min().to_numpy()
-    )  # the shortest, as it sets the floor of all times
+    inputs["course_km"] = km.groupby(course).min().to_numpy()  # the shortest sets the floor of all times
     if pooling:
         inputs["pooling"] = np.array(pooling)
         whole = "each course's years are" if pooling == "course" else "all races are"
@@ -77,12 +77,36 @@ def prepare(
             *account["notes"],
             f"As they differ only in the columns chosen, {whole} one field.",
         ]
+    if axes == ["sex", "age"] and form.curves == "stretch" and (apart := _lone_champions(inputs)).any():
+        inputs["apart"] = apart
+        note = (
+            f"World-class and far ahead of their race, {apart.sum():,} of the rows will not shape the curves."
+        )
+        account["notes"] = [*account["notes"], note]
     if axes == ["sex", "age"] and starts_from_reference(settings):
         inputs |= shipped()[0].arrays()
     if axes != ["sex", "age"]:
         inputs |= factors.arrays() | _sized(form, inputs, factors, columns.get("outcome"))
         account["notes"] = [*account["notes"], *_notes(inputs, factors, groups)]
     return Prepared(inputs, account)
+
+
+def _lone_champions(inputs: Arrays) -> np.ndarray:
+    """A race's best row for its sex and age, if it is world-class and nobody is near it.
+
+    Right or mistyped, that one row would bend the front of the curves, and so the other leaders' grades.
+    """
+    race, sex = inputs["race"], inputs["sex_names"][inputs["sex"]]
+    km = inputs["course_km"][inputs["race_course"][race]]
+    ratio = inputs["finish_s"] / fastest_possible_s(km, sex, inputs["age_low"], inputs["age_high"])
+    near = np.flatnonzero(ratio < WORLD_CLASS * LONE_LEAD)
+    leaders = pd.Series(ratio[near], near).sort_values().groupby(pd.Series(race[near], near))
+    lone = (leaders.cumcount() == 0) & (
+        leaders.shift(-1).fillna(np.inf) > LONE_LEAD * leaders.transform("min")
+    )
+    apart = np.zeros(len(race), bool)
+    apart[lone.index[lone]] = True
+    return apart & (ratio < WORLD_CLASS) & (np.bincount(race)[race] > 2 * FEWEST_RUNNERS)
 
 
 def _factors(form: Form, groups: pd.DataFrame, axes: Sequence[str], columns: Mapping[str, str]) -> Factors:

@@ -81,7 +81,7 @@ class FinishModel:
         self.race_course = np.append(
             inputs["race_course"] if self.stretched else np.zeros(self.races, int), UNSEEN
         )
-        self.fitted = ~inputs["held_out"]
+        self.fitted = ~(inputs["held_out"] | inputs.get("apart", False))
         self.time_scales = self.outcome or self._time_scales()
         self.unit_s = float(self.time_scales[UNSEEN].unit_s)
         self.tree = curve_tree(self.form, self.warp, self.ages, inputs)

@@ -10,6 +10,7 @@ from gpusampler.mcmc.mixture.sampler import batching
 PLACES = Family(
     models=("places",),
     prepare=prepare,
+    reads_fixes=True,
     build=build,
     priors=lambda model: model.priors,
     answer_errors=answer_errors,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
-from gpusampler.data.distances import RaceDistance, distance_name, fastest_possible_s
+from gpusampler.data.distances import WORLD_CLASS, RaceDistance, distance_name, fastest_possible_s
 from gpusampler.data.output import format_time
 from gpusampler.families.finish.predictions.conditions import Conditions
 from gpusampler.families.finish.predictions.entrants import Entrants, beyond_ages
@@ -17,7 +17,6 @@ from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, R
 
 SMALL_FIELD = 50  # fewer rows are a few runners, and no field to be graded against
 _FEW_MARATHONERS = (0.62, 1.9)  # their median against the reference's: from 2:42, which is a slow half
-_WORLD_CLASS = 1.25  # times the bound for a sex and age: 2:26 for a man's marathon
 _OTHER_PACE = 0.05  # in log time
 _NAMED_YEAR = re.compile(r"(?!race-\d{4}$).+-\d{4}")  # the reader calls a race with no name "race"
 
@@ -128,7 +127,7 @@ def _all_near_records(posterior: Posterior, runners: Kinds, seconds: np.ndarray,
     if posterior.axes != ["sex", "age"]:
         return False
     fastest = fastest_possible_s(km, np.array(posterior.sex_names)[runners.sex], runners.low, runners.high)
-    return bool(np.median(seconds / fastest) < _WORLD_CLASS)
+    return bool(np.median(seconds / fastest) < WORLD_CLASS)
 
 
 def _other_distance(posterior: Posterior, races: Races, seconds: np.ndarray) -> bool:
