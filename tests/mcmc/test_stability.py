@@ -100,7 +100,8 @@ def test_a_stable_fit_ends_with_0_and_is_never_called_converged(cli):
 )
 def test_what_keeps_a_run_from_ending_as_stable(cli, monkeypatch, options, worst):
     monkeypatch.setattr(supervision, "DEFAULT_DRAWS", 400)
-    status, _, errors = cli(f"{STABLE} {options}")
+    line = STABLE.replace("--model stable-toy", "") if "--model" in options else STABLE
+    status, _, errors = cli(f"{line} {options}")
     assert (status, progress_of("run.h5").status) == (3, "out of budget")
     assert f"worst: {worst}" in errors[-2]
 
