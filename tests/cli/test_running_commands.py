@@ -55,7 +55,7 @@ def test_a_bad_option_gets_one_line_and_writes_nothing(refused, options, cause):
         ("fair", "cpu", 150, (4, 4, 1)),
         ("fair", "cpu", 250_000, (4, 2, 1)),
         ("fair", "cuda", 250_000, (32, 16, 4)),
-        ("pacing", "cuda", 250_000, (4, 1, 1)),
+        ("pacing", "cuda", 250_000, (4, 4, 1)),
     ],
 )
 def test_default_batches_suit_the_fit_and_stay_when_it_is_resumed_elsewhere(model, device, rows, expected):
