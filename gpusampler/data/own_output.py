@@ -32,7 +32,7 @@ _TABLES = {
     "cluster,mean_s,(low_s,high_s(,course)?|.*,weight_low,weight_high)": _FIGURES,
     "time_s,density,low,high,observed(,course)?": _FIGURES,
     "runners,top_1,top_10,top_50": _FIGURES,
-    "share,share_low,share_high,admitted,race": _FIGURES,
+    "share,share_low,share_high,admitted,race(,flag)?": _FIGURES,
     "relative_speed,(low,high,extra_s,hard|pace_s_per_km,elapsed_s,elapsed_time)": _FIGURES,
     "elapsed_time,(to_mi,pace_s_per_mi,pace_per_mi|pace_per_km),share_at_finish": _FIGURES,
     "runners,pattern,name,share,low,high": _FIGURES,

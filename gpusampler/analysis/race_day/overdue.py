@@ -21,6 +21,7 @@ _QUICKEST, _SLOWEST = 0.8, 1.3  # a segment's pace over the pace so far, for all
 # A mat has no times at all though so many should have passed it: it is out of use. More if it has a column.
 _SILENT_UNLISTED, _SILENT_LISTED = 5, 50
 _RECENT = 2000  # runners, the least far beyond a mat, who show how often it fails now
+_FURTHER_DELAY_S = 1800  # one who is held up for much longer seldom finishes
 _LATEST_LEVEL = 0.999  # of a forecast; further out, its tail is guesswork
 
 _NODES = np.array([-2.9, -1.645, -0.8, 0, 0.8, 1.645, 2.9])  # normal scores at which forecasts are made
@@ -47,6 +48,7 @@ class Overdue:
         """Each runner once for each level: rows, times with that quantile at the mat, and a delay to add.
 
         Lateness beyond what any pace explains is a delay, such as a stop, and says no more about the pace.
+        A delay that has not ended goes on, on average, for as long again, up to `_FURTHER_DELAY_S`.
         """
         progress = self.outlook.progress
         passed, missed = self.passed.clip(max=_LATEST_LEVEL)[:, None], self.missed[:, None]
@@ -59,7 +61,9 @@ class Overdue:
         rows = self.rows.repeat(levels.shape[-1])
         times = progress.times[rows]
         times[:, self.mat] = at_mat[:, 1:].ravel()
-        return rows, times, np.where(is_past, 0, (now_s - at_mat[:, 0]).clip(0)[:, None]).ravel()
+        so_far = (now_s - at_mat[:, 0]).clip(0)[:, None]
+        delays = so_far - np.minimum(so_far, _FURTHER_DELAY_S) * np.log1p(-levels)
+        return rows, times, np.where(is_past, 0, delays).ravel()
 
     def forecast(self, question: Question) -> tuple[np.ndarray, np.ndarray]:
         """For shared `levels`. It is NaN before the mat.

@@ -68,6 +68,7 @@ def test_an_overdue_runner_is_slower_the_later_it_gets(town):
     assert (table["predicted_s"].diff()[1:] > 0).all() and table["target_chance"].is_monotonic_decreasing
     assert (table["low_30k_s"] > clocks).all() and (table["low_s"] > table["low_35k_s"]).all()
     assert table["predicted_s"].iloc[-1] < clocks[-1] + 2 * 3600
+    assert (table["high_30k_s"] - table["low_30k_s"]).iloc[-1] > 1800  # nobody knows when a long stop ends
     assert table["forecast_note"].iloc[-1] == "if they finish; overdue at 30k"
 
 

@@ -63,6 +63,11 @@ def read_entrants(
     runners, skipped = results.runners, results.runners["skipped"]
     labels, low, high = axis_values(runners, posterior.axes)
     sex = posterior.model.factors.cells_of(labels)
+    for column, pooled in posterior.model.factors.named(sex[sex >= 0]).items():
+        if count := np.count_nonzero(pooled == OTHERS):
+            posterior.notes.append(
+                f"The fit has no curve for the {column} of {count:,} of the rows, which counts as {OTHERS}."
+            )
     rows = "rows" if posterior.outcome else "runners"
     skipped = with_reason(skipped, sex < 0, f"the fit has no {rows} of this {posterior.axes[0]}")
     kinds, usable = Kinds(sex, low, high), (skipped == "").to_numpy()

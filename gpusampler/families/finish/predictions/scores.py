@@ -35,7 +35,7 @@ def log_densities(
             races, runners = posterior.race(race), (entrants.kinds.take(rows), entrants.seconds[rows])
             if sources is not None and share_fitted(posterior, races, *runners) > 0.5:
                 posterior.notes.append(
-                    f"The fit has seen most of the {name} rows, so their score is not held out."
+                    f"The fit has seen most of the rows of {name!r}, so their score is not held out."
                 )
         key = (race, races and races.name) if posterior.model.form.weights == "race" else None
         if key not in alike:
