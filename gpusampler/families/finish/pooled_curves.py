@@ -83,13 +83,15 @@ def _terms(form: Form, ages: AgeGrid, factors: Factors, inputs: Arrays) -> Itera
     smooth = smooth_curves(position, priors.nu / POSITION_YEARS)
     is_local = inputs["axis_fields"][1] == "covariate" and len(position) > 1
     complete = form.curves == "stretch" or "outcome_scale" in inputs
-    if complete:
+    if complete or (is_local and len(position) > FEW_POINTS):
         yield Term("curve", everyone, smooth, (max(usual, of_covariate), usual, usual), by_race=True)
     if is_local:
         line = ages.points.clip(*ages.points[[1, -2]]) if len(position) > 10 else ages.points  # no strays
         line = ((line - line.mean()) / line.std())[:, None]
         yield Term("line", everyone, line, (max(usual, of_covariate),), fixed=True)
-        yield from _details("", everyone, position, smooth, (usual, of_covariate))
+        # A paper's own curve is stiffer than `smooth`, so its details must span more.
+        spanned = smooth if complete else smooth[:, :0]
+        yield from _details("", everyone, position, spanned, (usual, of_covariate))
     for column, codes in list(zip(factors.columns, factors.codes, strict=True))[not complete :]:
         labels, shift = codes.max() + 1, max(level_sd, of_groups)
         curve_sd = np.sqrt(priors.omega_ratio) * np.array([max(usual, of_groups), usual, usual])
