@@ -1,11 +1,11 @@
 """Short fits of one simulated field, and plain SciPy to compare the analyses with."""
 
-import warnings
 from functools import cache
 
 import numpy as np
 import pytest
 from scipy import optimize, stats
+from strict_warnings import only_short_fits_may_warn  # noqa: F401
 
 import gpusampler
 from gpusampler.data.simulate import simulate_results
@@ -15,15 +15,6 @@ from gpusampler.families.finish.predictions.posterior import Posterior
 def quick_fit(results, output=None, **options):
     options = {"draws": 100, "warmup": 60, "chains": 1, "device": "cpu", "threads": 1} | options
     return gpusampler.fit(results, output, **options)
-
-
-@pytest.fixture(autouse=True)
-def short_fits_are_expected():
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", RuntimeWarning)
-        warnings.simplefilter("error", UserWarning)
-        warnings.filterwarnings("ignore", "The fit has not converged")
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import warnings
 from functools import cache
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 import pytest
 from browsers import ChromiumTab, FirefoxTab
 from playwright.sync_api import sync_playwright
+from strict_warnings import only_short_fits_may_warn  # noqa: F401
 
 import gpusampler
 from gpusampler.data.simulate import simulate_results
@@ -84,15 +84,6 @@ CASES = {
     "children": (children, {}),
     "six runners, one draw": (lambda: field(6, races=1), {"chains": 1, "draws": 1}),
 }
-
-
-@pytest.fixture(autouse=True)
-def only_short_fits_may_warn():
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", RuntimeWarning)
-        warnings.simplefilter("error", UserWarning)
-        warnings.filterwarnings("ignore", "The fit has not converged")
-        yield
 
 
 @pytest.fixture(params=CASES)
