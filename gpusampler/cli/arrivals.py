@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gpusampler.cli.app import FitFile, app, note
+from gpusampler.cli.app import FitFile, app
 from gpusampler.cli.race_day import CLOCK_HELP, CourseOption, WaveOption, parse_times
 from gpusampler.cli.reading import ColumnOption, parse_columns
+from gpusampler.cli.table import write_with_notes
 from gpusampler.core.errors import InputError
 
 _PICTURES = (".png", ".svg")
@@ -30,7 +31,7 @@ def arrivals(
 ) -> None:
     """Count the runners who will reach the finish, or a mat, in each few minutes."""
     from gpusampler.analysis.arrivals import arrivals
-    from gpusampler.data.output import check_output, write_bytes, write_table
+    from gpusampler.data.output import check_output, write_bytes
 
     if figure and figure.suffix.lower() not in _PICTURES:
         raise InputError(f"--figure writes {' or '.join(_PICTURES)}, not {figure.name}")
@@ -49,9 +50,7 @@ def arrivals(
         course=course,
         columns=parse_columns(column),
     )
-    for line in table.attrs["notes"]:
-        note(line)
-    write_table(table, output, inputs=files)
+    write_with_notes(table, output, files)
     if figure:
         from gpusampler.reporting.figures.race_day import arrival_counts, as_picture
 

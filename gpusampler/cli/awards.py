@@ -48,7 +48,7 @@ def awards(
     """Give the fair overall winners and the first of each band, or a results page to send to runners."""
     from gpusampler.analysis.awards import Prizes, standings, winners_table
     from gpusampler.analysis.grading import fit_and_sources
-    from gpusampler.data.output import check_output, write_bytes
+    from gpusampler.data.output import check_output, write_text
     from gpusampler.reporting.results import as_page, podium
 
     fit, sources = fit_and_sources(files[0], files[1:] or None)
@@ -60,5 +60,5 @@ def awards(
         return write_with_notes(winners_table(found), output, files)
     for line in found.notes:
         note(line)
-    write_bytes([as_page(found, title).encode(errors="replace")], output, inputs=files)
+    write_text(as_page(found, title), output, inputs=files)
     note(f"Wrote {output}")

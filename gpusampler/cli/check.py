@@ -46,7 +46,7 @@ def check(
 ) -> None:
     """Show which columns are read from results files, and which rows are skipped."""
     from gpusampler.data.checking import describe
-    from gpusampler.data.output import write_bytes
+    from gpusampler.data.output import write_text
     from gpusampler.run.checking import check
 
     facts = check(
@@ -65,4 +65,4 @@ def check(
         fold=fold,
     ).to_dict()
     text = json.dumps(facts, indent=2, allow_nan=False) if as_json else describe(facts)
-    write_bytes([f"{text}\n".encode(errors="replace")])
+    write_text(f"{text}\n")

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gpusampler.cli.app import FitFile, app, note
+from gpusampler.cli.app import FitFile, app
 from gpusampler.cli.reading import ColumnOption, parse_columns
+from gpusampler.cli.table import write_with_notes
 
 
 @app.command()
@@ -32,10 +33,8 @@ def patterns(
 ) -> None:
     """Show the main pacing patterns of a pacing fit, who runs them, and where the course is hard."""
     from gpusampler.analysis.patterns import patterns
-    from gpusampler.data.output import check_output, write_table
+    from gpusampler.data.output import check_output
 
     check_output(output, files or ())
     table = patterns(fit, files or None, by=by, finish=finish, unit=unit, columns=parse_columns(column))
-    for line in table.attrs.get("notes", ()):
-        note(line)
-    write_table(table, output, inputs=files or ())
+    write_with_notes(table, output, files or ())

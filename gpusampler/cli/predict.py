@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from gpusampler.cli.app import FitFile, app, note
+from gpusampler.cli.app import FitFile, app
 from gpusampler.cli.race_day import CLOCK_HELP, CourseOption, WaveOption, parse_times
 from gpusampler.cli.reading import ColumnOption, parse_columns
+from gpusampler.cli.table import write_with_notes
 
 _ONE = "One runner, without a file"
 
@@ -41,7 +42,7 @@ def predict(
 ) -> None:
     """Forecast the finish from the splits so far, assuming that the runner finishes."""
     from gpusampler.analysis.prediction import predict
-    from gpusampler.data.output import check_output, write_table
+    from gpusampler.data.output import check_output
 
     check_output(output, files or ())
     table = predict(
@@ -58,6 +59,4 @@ def predict(
         arrivals=arrivals,
         columns=parse_columns(column),
     )
-    for line in table.attrs["notes"]:
-        note(line)
-    write_table(table, output, inputs=files or ())
+    write_with_notes(table, output, files or ())

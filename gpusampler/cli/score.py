@@ -25,7 +25,7 @@ def score(
 ) -> None:
     """Give the mean log density of rows that the fit has not seen. Higher is better."""
     from gpusampler.analysis.scoring import as_text, score
-    from gpusampler.data.output import check_output, write_bytes
+    from gpusampler.data.output import check_output, write_text
 
     if by is not None:
         if as_json:
@@ -39,4 +39,4 @@ def score(
     for line in facts.attrs["notes"]:
         note(line)
     text = json.dumps(facts.to_dict(), indent=2, allow_nan=False) if as_json else as_text(facts)
-    write_bytes([f"{text}\n".encode(errors="replace")])
+    write_text(f"{text}\n")

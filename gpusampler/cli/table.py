@@ -28,7 +28,7 @@ Bands = Annotated[str | None, Option(metavar="18-39,40-59,60+", help="Age bands,
 def write_with_notes(table: "pd.DataFrame", output: Path | None, inputs: Sequence[str] = ()) -> None:
     from gpusampler.data.output import write_table
 
-    for line in table.attrs["notes"]:
+    for line in table.attrs.get("notes", ()):
         note(line)
     write_table(table, output, inputs=inputs)
 

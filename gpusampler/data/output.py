@@ -45,6 +45,11 @@ def write_table(table: pd.DataFrame, path: Output = None, *, inputs: Sequence[So
     _write(encode(table), target, kind_of_table(list(map(str, table.columns))))
 
 
+def write_text(text: str, path: Output = None, *, inputs: Sequence[Source] = ()) -> None:
+    """As UTF-8, with a question mark for what has no encoding, such as half of an emoji."""
+    write_bytes([text.encode(errors="replace")], path, inputs=inputs)
+
+
 def write_bytes(blocks: Iterable[bytes], path: Output = None, *, inputs: Sequence[Source] = ()) -> None:
     """Write a page or other text. `inputs` are never replaced."""
     check_output(path, inputs)

@@ -11,7 +11,7 @@ import xarray as xr
 from threadpoolctl import threadpool_limits
 
 from gpusampler.core.errors import UnconvergedWarning
-from gpusampler.data.output import check_output, write_bytes
+from gpusampler.data.output import check_output, write_text
 from gpusampler.families.finish.family import FINISH
 from gpusampler.families.places.family import PLACES
 from gpusampler.families.registry import family_of, file_models
@@ -66,7 +66,7 @@ def report(
             model=tree.attrs["model"],
         )
     if output is not None:
-        write_bytes([html.encode(errors="replace")], output)
+        write_text(html, output)
     if message := caveat(tree):
         warnings.warn(message, UnconvergedWarning, stacklevel=2)
     return html

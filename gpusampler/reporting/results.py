@@ -12,7 +12,7 @@ import pandas as pd
 
 from gpusampler.analysis.awards import OVERALL, USUAL_PLACES, Prizes, Standings, lacks_only_a_grade, standings
 from gpusampler.analysis.grading import fit_and_sources
-from gpusampler.data.output import check_output, format_time, write_bytes
+from gpusampler.data.output import check_output, format_time, write_text
 from gpusampler.data.results import Source
 from gpusampler.reporting.content import Calculator, Cell, Fact, Row, Section, Story, Table
 from gpusampler.reporting.rendering import render
@@ -42,7 +42,7 @@ def results_page(
     found = standings(*fit_and_sources(fit, sources), prizes, distance=distance, race=race, columns=columns)
     html = as_page(found, title)
     if output is not None:
-        write_bytes([html.encode(errors="replace")], output)
+        write_text(html, output)
     return html
 
 
