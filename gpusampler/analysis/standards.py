@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.interpolate import CubicSpline
-from scipy.optimize import brentq, isotonic_regression
+import scipy
 from scipy.special import ndtr, ndtri
 
 from gpusampler.analysis.published import read_standard
@@ -136,8 +135,8 @@ def equal_times(
         ends = conditions.distributions(group.kinds).quantile(shares[[0, -1]]).mean(axis=0)
         seconds = spanning(max(ends.min(), 1), ends.max())
         finer = spanning(seconds[0], seconds[-1], parts=4)  # a spline costs less than scoring these
-        scores = CubicSpline(seconds, _scores(conditions, group, seconds).mean(axis=0))(finer)
-        times.append(np.interp(ndtri(shares), scores, finer))
+        spline = scipy.interpolate.CubicSpline(seconds, _scores(conditions, group, seconds).mean(axis=0))
+        times.append(np.interp(ndtri(shares), spline(finer), finer))
     sex, low, high, runners = np.array([(*group[:3], group.runners) for group in listed]).T
     ages = posterior.labels(sex.astype(int), age_low=low, age_high=high)
     table = group_labels(posterior, listed).assign(**ages, runners=runners / len(races.indices))
@@ -194,7 +193,9 @@ def _never_tightening(posterior: Posterior, listed: list[Group], times: np.ndarr
             own = [at for at, group in enumerate(listed) if group.sex == sex and group.high >= _AGEING_FROM]
             if own:
                 weights = np.array([listed[at].runners + 1 for at in own])
-                times[:, own] = [isotonic_regression(each, weights=weights).x for each in times[:, own]]
+                times[:, own] = [
+                    scipy.optimize.isotonic_regression(each, weights=weights).x for each in times[:, own]
+                ]
     return times
 
 
@@ -274,4 +275,4 @@ def _scale_admitting(conditions: Conditions, listed: list[Group], seconds: np.nd
         admitted = distributions.cdf(times * np.exp(log_scale))[..., 0]
         return to_score(np.average(admitted, 1, weights)).mean() - ndtri(share)
 
-    return float(np.exp(brentq(excess, -8, 8, xtol=1e-6)))
+    return float(np.exp(scipy.optimize.brentq(excess, -8, 8, xtol=1e-6)))

@@ -21,7 +21,8 @@ from gpusampler.core.spelling import command_line
 BAD_INPUT = 2
 UNFINISHED = 3
 _KEYBOARD_INTERRUPT = 130  # what Typer makes of Ctrl-C
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
+_MAY_USE_DASK = {"fit", "resume", "batch"}
 
 app = typer.Typer(
     cls=Commands,
@@ -97,6 +98,10 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Imports make half a million lasting objects. Searching them for cycles, then and at exit, frees nothing.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Idle BLAS threads would spin for a tenth of a second after each call, and after loading.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
+    if not _MAY_USE_DASK.intersection(sys.argv):  # or xarray would load it, only to ask an array's type
+        sys.modules["dask"] = None  # type: ignore[assignment]
     status = run()
     gc.freeze()
     sys.exit(status)

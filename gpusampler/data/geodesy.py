@@ -1,15 +1,25 @@
 """Metres from degrees on the WGS 84 ellipsoid. Positions are rows of (latitude, longitude)."""
 
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-from pyproj import Geod, Transformer
 
-_ELLIPSOID = Geod(ellps="WGS84")
+if TYPE_CHECKING:
+    from pyproj import Geod, Transformer
 
 
 @cache
-def _cartesian() -> Transformer:
+def _ellipsoid() -> "Geod":
+    from pyproj import Geod
+
+    return Geod(ellps="WGS84")
+
+
+@cache
+def _cartesian() -> "Transformer":
+    from pyproj import Transformer
+
     return Transformer.from_pipeline("+proj=cart +ellps=WGS84")
 
 
@@ -31,7 +41,7 @@ def to_plane(positions: np.ndarray, origin: np.ndarray) -> np.ndarray:
     `origin` is one position, or one for each of `positions`.
     """
     start = np.broadcast_to(origin, positions.shape)
-    azimuth, _, metres = _ELLIPSOID.inv(*start.T[::-1].tolist(), *positions.T[::-1].tolist())
+    azimuth, _, metres = _ellipsoid().inv(*start.T[::-1].tolist(), *positions.T[::-1].tolist())
     azimuth = np.radians(azimuth)
     return np.column_stack([metres * np.sin(azimuth), metres * np.cos(azimuth)])
 
@@ -41,5 +51,5 @@ def from_plane(offsets: np.ndarray, origin: np.ndarray) -> np.ndarray:
     lat, lon = np.broadcast_to(origin, offsets.shape).T.tolist()
     east, north = offsets.T
     azimuth, metres = np.degrees(np.arctan2(east, north)), np.hypot(east, north)
-    lon, lat, _ = _ELLIPSOID.fwd(lon, lat, azimuth.tolist(), metres.tolist())
+    lon, lat, _ = _ellipsoid().fwd(lon, lat, azimuth.tolist(), metres.tolist())
     return np.column_stack([lat, lon])

@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -99,9 +100,11 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _decode(data: bytes) -> str:
+    with suppress(UnicodeDecodeError):  # nearly every file, for which bs4 would only cost time
+        return data.decode("utf-8-sig")
     from bs4.dammit import UnicodeDammit
 
-    return (data and UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup) or ""
+    return UnicodeDammit(data, user_encodings=["windows-1252"]).unicode_markup or ""
 
 
 def _read_parquet(data: bytes) -> pd.DataFrame:

@@ -93,7 +93,7 @@ def settings_of(fit: "xr.DataTree") -> Settings:
 
 def inputs_of(fit: "xr.DataTree") -> Arrays:
     """The model's inputs, as its family prepared them."""
-    return {str(name): values.to_numpy() for name, values in fit["constant_data"].data_vars.items()}
+    return {str(name): np.asarray(values) for name, values in fit["constant_data"].data_vars.items()}
 
 
 def input_rows(fit: "xr.DataTree") -> np.ndarray:

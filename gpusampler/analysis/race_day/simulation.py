@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from gpusampler.analysis.race_day.day import SPEEDS, speed_weights
 from gpusampler.analysis.race_day.outlook import Outlook
@@ -57,9 +57,9 @@ class Bunching:
         counts = np.pad(np.bincount(((logs - lowest) / _LOG_STEP).astype(int)), (0, int(5 * width))).astype(
             float
         )
-        smooth = gaussian_filter1d(counts, width)
-        shifts = _LOG_STEP * gaussian_filter1d((smooth - counts).cumsum(), 3) / (smooth + 1)
-        shifts -= gaussian_filter1d(shifts, 2 * width)
+        smooth = scipy.ndimage.gaussian_filter1d(counts, width)
+        shifts = _LOG_STEP * scipy.ndimage.gaussian_filter1d((smooth - counts).cumsum(), 3) / (smooth + 1)
+        shifts -= scipy.ndimage.gaussian_filter1d(shifts, 2 * width)
         return cls(lowest, (shifts * len(logs) / (len(logs) + BUNCHING_RUNNERS)).astype(np.float32))
 
     def at(self, logs: np.ndarray) -> np.ndarray:

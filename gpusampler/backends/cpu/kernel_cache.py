@@ -20,6 +20,7 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
@@ -36,7 +37,7 @@ class KernelCache(NullCache):
         self._version = _digest(numba.__version__, _source_digest(module))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # machine code needs the runtime, and none of the compiler's tables
         name = self._file_name(sig, target_context.codegen())
         for folder in self._folders():
             with suppress(OSError, EOFError, pickle.UnpicklingError):

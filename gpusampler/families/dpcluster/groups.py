@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
+import scipy
 
 from gpusampler.families.dpcluster.algebra import outer
 from gpusampler.families.dpcluster.draws import GaussianMixture
@@ -93,13 +92,15 @@ def _least_variation(together: np.ndarray, most: int) -> np.ndarray:
     `together` holds the posterior chance that two points share a cluster.
     """
     np.fill_diagonal(together, 1)
-    tree = linkage(squareform(1 - together, checks=False).clip(0), "average")
+    distances = scipy.spatial.distance.squareform(1 - together, checks=False).clip(0)
+    tree = scipy.cluster.hierarchy.linkage(distances, "average")
 
     def loss(parts: np.ndarray) -> float:
         shared = (together @ np.eye(parts.max() + 1)[parts])[np.arange(len(parts)), parts]
         return (np.log(np.bincount(parts)[parts]) - 2 * np.log(shared)).sum()
 
-    return min((fcluster(tree, count, "maxclust") - 1 for count in range(1, most + 1)), key=loss)
+    cuts = (scipy.cluster.hierarchy.fcluster(tree, count, "maxclust") - 1 for count in range(1, most + 1))
+    return min(cuts, key=loss)
 
 
 def _passes(parts: np.ndarray, values: np.ndarray, mixture: GaussianMixture) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from gpusampler.core.protocols import Arrays, Draws, Role, Variable
 from gpusampler.core.settings import Settings
@@ -37,7 +37,7 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
     values, rng = inputs["values"], np.random.default_rng(0)
     # Midpoints of near rows lie where the data do, but no cluster can gain by closing in on one.
     rows = values[rng.permutation(len(values))[:PANEL]]
-    unseen = (rows + rows[KDTree(rows).query(rows, 2)[1][:, 1]]) / 2
+    unseen = (rows + rows[scipy.spatial.KDTree(rows).query(rows, 2)[1][:, 1]]) / 2
 
     def densities(mixtures: GaussianMixture, edges: np.ndarray) -> Arrays:
         log_densities = mixtures.log_density_by_chain(unseen, edges)

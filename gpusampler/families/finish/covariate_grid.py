@@ -1,7 +1,7 @@
 """The points of a covariate at which curves are held: closest where the data are many or change fast."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy
 
 from gpusampler.core.protocols import Arrays
 from gpusampler.families.finish.pilot import Pilot, bulk, rounded
@@ -36,7 +36,7 @@ def covariate_grid(covariate: np.ndarray, pilot: Pilot, values: np.ndarray) -> A
     blend = nodes + rows + change / max(5, change[-1] / 3)
     even = np.linspace(0, 1, _NODES)
     gaps = np.diff(np.interp(even, (blend - blend[0]) / np.ptp(blend), nodes))
-    at = np.append(0, gaussian_filter1d(gaps, _SMOOTHING).cumsum())
+    at = np.append(0, scipy.ndimage.gaussian_filter1d(gaps, _SMOOTHING).cumsum())
     at = rounded(at / at[-1])
     count = int(np.clip(change[-1] / STEP_CHANGE, *POINTS))
     if len(distinct) <= min(count, len(x) / _ROWS_A_VALUE):

@@ -7,7 +7,7 @@ would trade off against each other, and the chains would mix several times more 
 from functools import cache
 
 import numpy as np
-from scipy.interpolate import BSpline
+import scipy
 
 from gpusampler.families.finish.curves import eigenbasis
 
@@ -41,7 +41,7 @@ def wavelets(position: np.ndarray, level: int) -> np.ndarray:
 def _span(intervals: int) -> np.ndarray:
     """Orthonormal columns, by a Cholesky factor, which leaves no sign to the LAPACK at hand."""
     knots = np.pad(np.linspace(0, 1, intervals + 1), 3, "edge")
-    splines = BSpline.design_matrix(_NODES, knots, 3).toarray()
+    splines = scipy.interpolate.BSpline.design_matrix(_NODES, knots, 3).toarray()
     return np.linalg.solve(np.linalg.cholesky(splines.T @ splines), splines.T).T
 
 

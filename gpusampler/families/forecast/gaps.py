@@ -6,7 +6,7 @@ condition on those times alone, so a fill only shapes how a cluster divides a st
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
+import scipy
 
 FEWEST_DONORS = 50  # a course with fewer complete runners borrows from all courses
 DONORS_EACH, DONOR_RANGE = 20, (1000, 30_000)  # searched for each runner; more cost time and match no better
@@ -30,7 +30,7 @@ def log_paces(times: np.ndarray, km: np.ndarray, courses: np.ndarray, rng: np.ra
             wanted = min(np.clip(DONORS_EACH * len(rows), *DONOR_RANGE), len(donors))
             donors = rng.choice(donors, wanted, replace=False)
             own, others = (_outline(times[each][:, mats], km[mats]) for each in (rows, donors))
-            nearest = KDTree(others).query(own, NEAREST)[1]
+            nearest = scipy.spatial.KDTree(others).query(own, NEAREST)[1]
             parts, sd = (
                 seconds[donors[nearest[np.arange(len(rows)), rng.integers(NEAREST, size=len(rows))]]],
                 BLUR,

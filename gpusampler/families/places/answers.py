@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
+import scipy
 
 from gpusampler.core.protocols import Draws
 from gpusampler.data.geodesy import to_space
@@ -35,5 +34,5 @@ def farthest_match(first: np.ndarray, second: np.ndarray) -> float:
     """The longest distance when places are paired off, which is infinite if their numbers differ."""
     if len(first) != len(second):
         return np.inf
-    distances = cdist(first, second)
-    return distances[linear_sum_assignment(distances)].max(initial=0)
+    distances = scipy.spatial.distance.cdist(first, second)
+    return distances[scipy.optimize.linear_sum_assignment(distances)].max(initial=0)

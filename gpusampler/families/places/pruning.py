@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
+import scipy
 
 from gpusampler.core.protocols import Arrays
 from gpusampler.data.geodesy import from_space, to_plane, to_space
@@ -67,7 +67,10 @@ def _means(values: np.ndarray, weights: np.ndarray, labels: np.ndarray) -> np.nd
 def _joined(space: np.ndarray, seconds: np.ndarray, clusters: np.ndarray, radius_m: float) -> np.ndarray:
     """GPS error is not Gaussian, so a place may take several clusters. The most used takes in near ones."""
     centres = _means(space, seconds, clusters)
-    near, leader = KDTree(centres).query_ball_point(centres, radius_m), np.full(len(centres), -1)
+    near, leader = (
+        scipy.spatial.KDTree(centres).query_ball_point(centres, radius_m),
+        np.full(len(centres), -1),
+    )
     for cluster in np.argsort(-np.bincount(clusters, seconds), kind="stable"):
         if leader[cluster] < 0:
             leader[[other for other in near[cluster] if leader[other] < 0]] = cluster

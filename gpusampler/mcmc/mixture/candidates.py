@@ -6,8 +6,7 @@ The choice is fixed before sampling and ignores the chains' state, so it enters 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+import scipy
 
 LANDMARKS = 64  # random points, the distance from which shows how isolated a point is
 # Most clusters hold a few isolated points. This power of a uniform rank gives the most isolated 1% of the
@@ -31,7 +30,9 @@ class Candidates:
         landmarks = rng.permutation(len(positions))[:LANDMARKS]
         isolation = np.empty(len(positions))
         for first in range(0, len(positions), _ROWS_AT_ONCE):
-            distances = cdist(positions[first : first + _ROWS_AT_ONCE], positions[landmarks], "sqeuclidean")
+            distances = scipy.spatial.distance.cdist(
+                positions[first : first + _ROWS_AT_ONCE], positions[landmarks], "sqeuclidean"
+            )
             isolation[first : first + _ROWS_AT_ONCE] = distances.min(
                 axis=1, where=distances > 0, initial=np.inf
             )
@@ -51,7 +52,7 @@ class Candidates:
 def _near_pairs(pool: np.ndarray, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each point with one of its neighbours, the nearer the likelier, and a few with any other point."""
     reach = min(NEIGHBOURS, len(pool) - 1)
-    neighbours = KDTree(positions).query(positions, reach + 1)[1]
+    neighbours = scipy.spatial.KDTree(positions).query(positions, reach + 1)[1]
     rank = ((reach + 1) ** rng.random(len(pool))).astype(int)
     anywhere = rng.random(len(pool)) < ANYWHERE
     partner = np.where(anywhere, rng.permutation(len(pool)), neighbours[np.arange(len(pool)), rank])
