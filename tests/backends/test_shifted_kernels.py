@@ -54,6 +54,15 @@ def test_a_runner_far_from_every_cluster_keeps_a_finite_density(backend):
     np.testing.assert_allclose(got.value, plain_likelihood(field, warp, mixture), rtol=3e-6)
 
 
+@pytest.mark.parametrize("sigma", [0.002, 0.02])
+def test_a_field_that_is_thousands_of_sigmas_wide(backend, sigma):
+    field = make_field(LAYOUTS["a few races"])
+    warp, mixture = make_parameters(field)
+    mixture = mixture._replace(sigma=np.full(CHAINS, sigma))
+    got = kernels_on(backend).shifted(field).likelihood(warp, mixture, gradient=False)
+    np.testing.assert_allclose(got.value, plain_likelihood(field, warp, mixture), rtol=3e-5)
+
+
 @every_layout
 def test_the_sweeps_statistics_where_assignments_are_certain(backend, layout):
     field = make_field(LAYOUTS[layout])

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpusampler.backends import shifted
 from gpusampler.backends.cpu import shifted_runners as runners
+from gpusampler.backends.cpu.shifted_likelihood import likelihood
 from gpusampler.backends.cpu.shifted_runners import ChainParameters, Runners
 from gpusampler.backends.cpu.shifted_trajectory import ChainDynamics, Grid, trajectory
 from gpusampler.backends.cpu.simd import LANES
@@ -55,7 +56,7 @@ class CpuShifted:
         sums = np.zeros((*warp.shape[:2], out.shape[1]))
         parameters, scale = self._parameters(warp, mixture)
         for chain, own in enumerate(parameters):
-            self._run(runners.likelihood, (own,), out)
+            self._run(likelihood, (own,), out)
             runners.add_rows(out, self.warps, sums[chain])
         constant = self.runners * np.log(scale / np.sqrt(np.pi * runners.LOG2_E))
         return LogLikelihood(sums[..., 0].sum(axis=1) / runners.LOG2_E + constant, sums[..., 1:])
@@ -101,7 +102,7 @@ class CpuShifted:
 
     def spread(self, warp: np.ndarray, origin: float, spacing: float, points: int) -> np.ndarray:
         """One chain's warped values as weights on (rows, points)."""
-        moments = np.zeros((len(self.field.row_means), points, len(shifted.GRID_NODES)), np.float32)
+        moments = np.zeros((len(self.field.row_means), points, 8), np.float32)  # two quads hold the six
         runners.spread(self._of(slice(None)), self.rows, warp.astype(np.float32), origin, spacing, moments)
         return runners.moments_to_nodes(moments)
 

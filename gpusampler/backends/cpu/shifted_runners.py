@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusampler.backends.cpu.lookups import add_at
 from gpusampler.backends.cpu.philox import uniforms
 from gpusampler.backends.cpu.simd import (
     LANES,
@@ -21,20 +22,20 @@ from gpusampler.backends.cpu.simd import (
     lane_numbers,
     largest,
     load,
-    log2,
     maximum,
     minimum,
+    nearest_whole,
     smallest,
     splat,
     store,
     total,
     where_less,
 )
-from gpusampler.backends.shifted import GRID_NODES, INTERPOLATION, LIKELIHOOD_BITS, WARP_TERMS
+from gpusampler.backends.shifted import GRID_NODES, INTERPOLATION, WARP_TERMS
 
 TILE = 128  # runners: enough to repay the search for near clusters, and few enough to lie close together
-# A tile whose densities span less than this shares one reference exponent. With the bits that the likelihood
-# or the sweep keeps below a runner's likeliest cluster, that stays above the clamp of `exp2`.
+# A tile whose densities span less than this shares one reference exponent. With the bits that the sweep
+# keeps below a runner's likeliest cluster, that stays above the clamp of `exp2`.
 SHARED_PEAK_BITS = 40
 LOG2_E = math.log2(math.e)
 
@@ -57,7 +58,7 @@ class ChainParameters(NamedTuple):
 
 
 @inlined
-def _warp(x: Vec, warp: np.ndarray, group: int, knots: np.ndarray) -> tuple[Vec, Vec, Vec]:
+def warp_values(x: Vec, warp: np.ndarray, group: int, knots: np.ndarray) -> tuple[Vec, Vec, Vec]:
     """z, y and dy/dx."""
     z = x - warp[group, 0]
     y, slope = warp[group, 1] + warp[group, 2] * z, splat(warp[group, 2])
@@ -70,7 +71,7 @@ def _warp(x: Vec, warp: np.ndarray, group: int, knots: np.ndarray) -> tuple[Vec,
 
 
 @inlined
-def _values(values: np.ndarray, weights: np.ndarray, at: int, stop: int) -> tuple[Vec, Vec]:
+def values_at(values: np.ndarray, weights: np.ndarray, at: int, stop: int) -> tuple[Vec, Vec]:
     """Sixteen values and their weights, which are one if none are given, and zero from `stop` on."""
     weight = where_less(lane_numbers(), stop - at, load(weights, at) if len(weights) else splat(1), 0.0)
     return where_less(0.0, weight, load(values, at), values[stop - 1]), weight
@@ -126,60 +127,6 @@ def _tile_ends(values: np.ndarray, start: int, stop: int) -> Vec:
 
 
 @kernel
-def likelihood(runners: Runners, parameters: ChainParameters, out: np.ndarray) -> None:
-    """out[chunk] = (Σ log2 of the unnormalised density, gradient of the natural log by warp coefficient).
-
-    The gradient is skipped where `out` has no room for it.
-    """
-    values, weights, chunks, knots = runners
-    warp, log_weights, means, slots, scale = parameters
-    gradient = out.shape[1] > 1
-    near, near_slots = np.empty((3, slots), np.float32), np.empty(slots, np.int64)
-    by_bend = aligned_zeros(len(knots), LANES)
-    for chunk in range(len(chunks)):
-        first, stop, group = chunks[chunk, 0], chunks[chunk, 1], chunks[chunk, 2]
-        weights_at, means_at = chunks[chunk, 3] * slots, chunks[chunk, 4] * slots
-        log_density, by_shift, by_offset, by_slope = 0.0, splat(0), splat(0), splat(0)
-        by_bend[:] = 0
-        for start in range(first, stop, TILE):
-            end = min(start + TILE, stop)
-            ends = _warp(_tile_ends(values, start, end), warp, group, knots)[1] * scale
-            count, tile_peak, shared = _find_near(
-                ends, log_weights, weights_at, means, means_at, LIKELIHOOD_BITS, near, near_slots
-            )
-            logs = splat(0)
-            for at in range(start, end, LANES):
-                x, weight = _values(values, weights, at, end)
-                z, y, slope = _warp(x, warp, group, knots)
-                scaled = y * scale
-                peak = splat(tile_peak) if shared else _own_peaks(scaled, near, count)
-                density, pull = splat(0), splat(0)
-                for index in range(count):
-                    distance = near[1, index] - scaled
-                    term = exp2(near[0, index] - peak - distance * distance)
-                    density += term
-                    pull += term * distance
-                logs += weight * (log2(density * slope) + peak)
-                if not gradient:
-                    continue
-                share = weight / (density * slope)
-                score, per_slope = share * slope * pull * (2 * scale / LOG2_E), share * density
-                by_shift -= score * slope
-                by_offset += score
-                by_slope += score * z + per_slope
-                for knot in range(len(knots)):
-                    past = maximum(z - knots[knot], 0.0)
-                    by_shift -= where_less(0.0, past, per_slope * warp[group, WARP_TERMS + knot], 0.0)
-                    add(by_bend, knot * LANES, past * (0.5 * past * score + per_slope))
-            log_density += total(logs) if count else np.nan
-        out[chunk, 0] = log_density
-        if gradient:
-            out[chunk, 1], out[chunk, 2], out[chunk, 3] = total(by_shift), total(by_offset), total(by_slope)
-            for knot in range(len(knots)):
-                out[chunk, 1 + WARP_TERMS + knot] = total(load(by_bend, knot * LANES))
-
-
-@kernel
 def sweep(
     runners: Runners,
     parameters: ChainParameters,
@@ -201,14 +148,14 @@ def sweep(
         square_sum = splat(0)
         for start in range(first, stop, TILE):
             end = min(start + TILE, stop)
-            ends = _warp(_tile_ends(values, start, end), warp, group, knots)[1] * scale
+            ends = warp_values(_tile_ends(values, start, end), warp, group, knots)[1] * scale
             count, tile_peak, shared = _find_near(
                 ends, log_weights, weights_at, means, means_at, bits, near, near_slots
             )
             centre, unplaced, unplaced_sum = 0.5 * (smallest(ends) + largest(ends)), splat(0), splat(0)
             for at in range(0, end - start, LANES):
-                x, present = _values(values, weights, start + at, end)
-                scaled = _warp(x, warp, group, knots)[1] * scale
+                x, present = values_at(values, weights, start + at, end)
+                scaled = warp_values(x, warp, group, knots)[1] * scale
                 peak = splat(tile_peak) if shared else _own_peaks(scaled, near, count)
                 density = splat(0)
                 for index in range(count):
@@ -245,29 +192,20 @@ def spread(
 ) -> None:
     """Add to moments[row, point] the weighted sums of t⁰..t⁵, t being the fraction past that grid point."""
     values, weights, chunks, knots = runners
-    places = np.empty(TILE + LANES, np.float32)
-    last_point = moments.shape[1] - 1
+    _, points, powers = moments.shape
     for chunk in range(len(chunks)):
-        first, stop, group, row = chunks[chunk, 0], chunks[chunk, 1], chunks[chunk, 2], rows[chunk]
-        for start in range(first, stop, TILE):
-            end = min(start + TILE, stop)
-            for at in range(start, end, LANES):
-                place = (_warp(load(values, at), warp, group, knots)[1] - origin) * (1 / spacing)
-                store(places, at - start, minimum(maximum(place, 0.0), last_point))
-            index = 0
-            while index < end - start:
-                point = int(places[index])
-                m0 = m1 = m2 = m3 = m4 = m5 = np.float32(0)
-                while index < end - start and places[index] < np.float32(point + 1):
-                    t = places[index] - np.float32(point)
-                    weight = weights[start + index] if len(weights) else np.float32(1)
-                    square, once = t * t, weight * t
-                    twice, thrice = weight * square, once * square
-                    m0, m1, m2 = m0 + weight, m1 + once, m2 + twice
-                    m3, m4, m5 = m3 + thrice, m4 + twice * square, m5 + thrice * square
-                    index += 1
-                for power, moment in enumerate((m0, m1, m2, m3, m4, m5)):
-                    moments[row, point, power] += moment
+        first, stop, group = chunks[chunk, 0], chunks[chunk, 1], chunks[chunk, 2]
+        start = rows[chunk] * points * powers
+        for at in range(first, stop, LANES):
+            x, weight = values_at(values, weights, at, stop)
+            place = (warp_values(x, warp, group, knots)[1] - origin) * (1 / spacing)
+            place = minimum(maximum(place, 0.0), points - 1)
+            point = nearest_whole(place - 0.5)
+            t = place - point
+            once, square = weight * t, t * t
+            twice, thrice = weight * square, once * square
+            add_at(moments, start, point * powers, (weight, once, twice, thrice))
+            add_at(moments, start + 4, point * powers, (twice * square, thrice * square, splat(0), splat(0)))
 
 
 @kernel
@@ -281,11 +219,11 @@ def add_rows(values: np.ndarray, targets: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def moments_to_nodes(moments: np.ndarray) -> np.ndarray:
-    rows, points, powers = moments.shape
+    (rows, points, _), powers = moments.shape, len(GRID_NODES)
     weights = np.zeros((rows, points), np.float32)
     for row in range(rows):
         for point in range(-GRID_NODES[0], points - GRID_NODES[-1]):
-            if moments[row, point, 0] > 0:
+            if moments[row, point, 0] != 0:
                 for node in range(powers):
                     weight = 0.0
                     for power in range(powers):

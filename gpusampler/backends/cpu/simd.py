@@ -23,6 +23,7 @@ LOWEST_EXPONENT = -100.0  # exp2 clamps here, which keeps clear of slow denormal
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 WORDS = ir.VectorType(ir.IntType(32), LANES)
+_ROUNDER = FLOATS(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
 Vec: TypeAlias = Any  # for annotations
 
 inlined: Callable[..., Any] = numba.njit(forceinline=True, error_model="numpy")
@@ -207,6 +208,12 @@ def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def nearest_whole(_: Any, a: Any) -> Any:
+    """For |a| < 2²²."""
+    return _lanewise(lambda builder, a: builder.fsub(builder.fadd(a, _ROUNDER), _ROUNDER), a)
+
+
+@intrinsic
 def total(_: Any, a: Any) -> Any:
     return _lanewise(lambda builder, a: _fold(builder, _add, a), a, result=types.float32)
 
@@ -227,9 +234,8 @@ def exp2(_: Any, a: Any) -> Any:
 
     def emit(builder: Any, a: Any) -> Any:
         a = _larger(builder, a, FLOATS(LOWEST_EXPONENT))
-        rounder = FLOATS(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
-        shifted = builder.fadd(a, rounder)
-        power = _horner(builder, (*_EXP2, 1.0), builder.fsub(a, builder.fsub(shifted, rounder)))
+        shifted = builder.fadd(a, _ROUNDER)
+        power = _horner(builder, (*_EXP2, 1.0), builder.fsub(a, builder.fsub(shifted, _ROUNDER)))
         exponent = builder.shl(builder.bitcast(shifted, WORDS), WORDS(23))
         return builder.bitcast(builder.add(builder.bitcast(power, WORDS), exponent), FLOATS)
 
