@@ -17,17 +17,17 @@ _MOST_CATEGORIES = 100
 
 def read_ages(columns: Columns, year: np.ndarray, *, needed: bool) -> tuple[np.ndarray, np.ndarray]:
     """Inclusive (low, high) a row, from the most exact column that has a value. Placeholders are left in."""
-    ages = np.full((columns.rows, 2), np.nan)
+    ages = np.full((2, columns.rows), np.nan)
     for description, found in _sources(columns, year):
-        gaps = np.isnan(ages[:, 0]) & ~np.isnan(found[:, 0])
+        gaps = np.isnan(ages[0]) & ~np.isnan(found[0])
         if gaps.any():
-            ages[gaps] = found[gaps]
+            np.copyto(ages, found, where=gaps)
             columns.take("age", description)
-        if not np.isnan(ages[:, 0]).any():
+        if not np.isnan(ages[0]).any():
             break
     if "age" not in columns.taken and (sections := columns.table.sections) and len(sections.titles) > 2:
         titles = categories_of([lines[-1] if lines else "" for lines in sections.titles])
-        ages = np.array([(each.low, each.high) for each in titles])[sections.codes]
+        ages = np.array([(each.low, each.high) for each in titles]).T[:, sections.codes]
         if not np.isnan(ages).all():
             columns.take("age", "the title above each row")
     if needed and "age" not in columns.taken and np.isnan(year).all():
@@ -37,7 +37,7 @@ def read_ages(columns: Columns, year: np.ndarray, *, needed: bool) -> tuple[np.n
                     f"column {column.name!r} gives births, but the race's year is unknown: "
                     f"give it as {choice(year='2024')}, or put it in the file's name"
                 )
-    return ages[:, 0], ages[:, 1]
+    return ages[0], ages[1]
 
 
 def implausible_ages(low: np.ndarray) -> np.ndarray:
@@ -57,15 +57,16 @@ def four_digit_year(text: str) -> float:
 
 
 def _sources(columns: Columns, year: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Rows of low and of high ends, or one row for both."""
     fields = ("age", "birth", "band")
     for field in [field for field in fields if columns.chosen.get(field)] or fields:
         for column in columns.find(field):
             if field == "birth" or _holds_years(column):
                 age = _since_birth(column, year)
-                yield f"{column.name} (birth)", np.column_stack([age, age])
+                yield f"{column.name} (birth)", age[None]
             elif field == "age" and ("age" in columns.chosen or not _means_age_group(str(column.name))):
                 ages = _ages(column, columns)
-                if "age" in columns.chosen or not _is_ranking(ages[:, 0]):
+                if "age" in columns.chosen or not _is_ranking(ages[0]):
                     yield str(column.name), ages
             else:
                 yield (
@@ -109,14 +110,13 @@ def _ages(column: pd.Series, columns: Columns) -> np.ndarray:
     numbers = plain_numbers(column)
     if numbers is None:
         return _bands(column, columns, chosen=True, exact=True)
-    age = np.where(numbers > 0, np.floor(numbers), np.nan)
-    return np.column_stack([age, age])
+    return np.where(numbers > 0, np.floor(numbers), np.nan)[None]
 
 
 def _bands(column: pd.Series, columns: Columns, *, chosen: bool, exact: bool = False) -> np.ndarray:
     cells, texts = distinct_text(column)
     about_age = chosen or bool(re.search("age|^ak$|alter|wiek|edad|leeftijd", name_key(str(column.name))))
     if len(texts) > _MOST_CATEGORIES and plain_numbers(column) is not None:  # places within a category
-        return np.full((len(cells), 2), np.nan)
+        return np.full((1, len(cells)), np.nan)
     found = categories_of(texts, about_age=about_age, exact=exact, own=columns.categories)
-    return np.array([(each.low, each.high) for each in found], float).reshape(-1, 2)[cells]
+    return np.array([(each.low, each.high) for each in found], float).reshape(-1, 2).T[:, cells]

@@ -14,6 +14,9 @@ import pyarrow.compute as pc
 
 from gpusampler.core.errors import InputError
 
+TEXT = pd.StringDtype("pyarrow")
+
+_SAMPLE = 1000
 _MISSING = re.compile(r"[-.?_*/ ]*|n/?a|n\.a\.?|nan|nat|<na>|null|none|nil|unknown|\\n|#.*[!?]|#n/a")
 _PLAIN_LETTERS = str.maketrans({"ł": "l", "ø": "o", "æ": "ae", "’": "'"})  # these have no accent to drop
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -32,13 +35,50 @@ def is_missing(text: str) -> bool:
     return bool(_MISSING.fullmatch(fold(text)))
 
 
+def text_column(cells: pa.ChunkedArray, *, coded: bool = False) -> pd.api.extensions.ExtensionArray:
+    """With `coded`, one of a few values is categorical. It is then small, and its rules run once a value."""
+    if coded and len(cells) > 1:
+        some = cells.take(np.arange(0, len(cells), 1 + len(cells) // _SAMPLE))
+        if 4 * len(some.unique()) < len(some) > some.null_count:
+            found = cells.dictionary_encode().combine_chunks()
+            values = pd.Index(TEXT.__from_arrow__(found.dictionary))
+            return pd.Categorical.from_codes(found.indices.fill_null(-1).to_numpy(), values, validate=False)
+    return TEXT.__from_arrow__(cells)
+
+
+def is_coded(column: pd.Series) -> bool:
+    """Whether it is categorical, and so much longer than its categories that they are the quicker to read."""
+    return isinstance(column.dtype, pd.CategoricalDtype) and 0 < len(column.dtype.categories) < len(column)
+
+
+def categories(column: pd.Series) -> pd.Series:
+    return pd.Series(column.dtype.categories)
+
+
+def codes_of(column: pd.Series) -> pa.Array:
+    """Of a categorical column, for Arrow's `take`."""
+    codes = column.array.codes
+    return pa.array(codes, mask=codes < 0)
+
+
 def to_text(column: pd.Series) -> pa.Array:
     """The cells as Arrow text, null where empty. Whole numbers have no decimal point."""
+    if column.dtype == TEXT:
+        return pa.array(column.array).cast(pa.large_string())
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return to_text(categories(column)).take(codes_of(column))
+    if column.dtype == bool:
+        return pa.array(["False", "True"], pa.large_string()).take(column.to_numpy(np.int8))
     if column.dtype.kind in "iuf":
         return pa.array(column, from_pandas=True).cast(pa.large_string())
     if column.dtype == object:  # Parquet may hold bytes and lists
         column = column.map(str, na_action="ignore")
     return pa.array(column.astype("string[pyarrow]")).cast(pa.large_string())
+
+
+def values_held(column: pd.Series) -> pa.Array:
+    """`to_text` for a search that repeats cannot change."""
+    return to_text(categories(column) if is_coded(column) else column)
 
 
 def joined_bytes(text: pa.Array | pa.ChunkedArray) -> bytes:
@@ -92,10 +132,11 @@ def plain_numbers(column: pd.Series) -> np.ndarray | None:
     if column.dtype.kind in "iufb":
         values = column.to_numpy(dtype=float, na_value=np.nan)
         return np.where(np.isfinite(values), values, np.nan)
-    text = to_text(column)
+    if is_coded(column) and (found := plain_numbers(categories(column))) is not None:
+        return np.append(found, np.nan)[column.array.codes]
     with suppress(pa.ArrowInvalid):
-        text[:100].cast(pa.float64())  # a cast that fails is slow, so fail on few cells
-        values = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        to_text(column.iloc[:100]).cast(pa.float64())  # a cast that fails is slow, so fail on few cells
+        values = to_text(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
         return np.where(np.isfinite(values), values, np.nan)
     return None
 
@@ -135,4 +176,24 @@ def to_floats(text: pa.Array) -> np.ndarray:
 def median(values: np.ndarray) -> float:
     """Of the values that are not NaN; NaN, without a warning, if there are none."""
     known = values[~np.isnan(values)]
-    return float(np.median(known)) if known.size else np.nan
+    if not known.size:
+        return np.nan
+    known.partition(half := len(known) // 2)  # several times as fast as np.median, which asks for three ranks
+    return float(known[half] if len(known) % 2 else (known[:half].max() + known[half]) / 2)
+
+
+def first_rows_of(codes: np.ndarray) -> np.ndarray:
+    """Of each code that occurs, in the codes' order."""
+    starts = np.flatnonzero(np.diff(codes, prepend=-1))
+    return starts[np.unique(codes[starts], return_index=True)[1]]
+
+
+def rows_by_code(codes: np.ndarray) -> dict[int, np.ndarray | slice]:
+    """The rows of each code that occurs. Where they lie together they are a slice, which copies nothing."""
+    counts = np.bincount(codes)
+    ends, order = (
+        counts.cumsum(),
+        None if (codes[1:] >= codes[:-1]).all() else np.argsort(codes, kind="stable"),
+    )
+    runs = {code: slice(ends[code] - counts[code], ends[code]) for code in np.flatnonzero(counts).tolist()}
+    return {code: run if order is None else order[run] for code, run in runs.items()}

@@ -37,10 +37,10 @@ def read_plain_text(text: str, score: HeaderScore, header_row: int | None) -> Gr
     limits.check_limit(len(top[first]), limits.MAX_COLUMNS, "columns")
     above = _reader(start, separator)
     list(islice(above, first + has_header))
-    if f'{separator} "' not in text:
+    if not (quoted := '"' in text) or f'{separator} "' not in text:
         with suppress(pa.ArrowInvalid):  # Arrow is ten times faster, but takes only rows of one width
             cells = _parse(text, separator, len(top[first]), above.line_num)
-            if '"' not in text or not any(holds_any(column, b"\r\n") for column in cells.columns):
+            if not quoted or not any(holds_any(column, b"\r\n") for column in cells.columns):
                 return Grid(top[:first], top[first] if has_header else None, cells)
     return grid_of(list(_rows(text, separator, len(top[first]))), score, header_row)
 
@@ -62,7 +62,7 @@ def _parse(text: str, separator: str, width: int, lines_above: int) -> pa.Table:
         pyarrow.csv.ReadOptions(column_names=names, skip_rows=lines_above, block_size=1 << 24),
         pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.large_string()),
+            column_types=dict.fromkeys(names, pa.string()),
             null_values=[""],
             strings_can_be_null=True,
             check_utf8=False,

@@ -41,9 +41,15 @@ class Loss:
     unread: str  # the commonest values that could not be read, and what to do
 
 
+def first_reasons(faults: Mapping[str, np.ndarray]) -> pd.Categorical:
+    """Each row's first fault, or ""."""
+    codes = np.select(list(faults.values()), np.arange(1, len(faults) + 1, dtype=np.int8), 0)
+    return pd.Categorical.from_codes(codes, ["", *faults])
+
+
 def judge_loss(columns: Columns, runners: pd.DataFrame) -> Loss:
     skipped, race = runners["skipped"], runners["race"].cat
-    kept, lost = (skipped == "").to_numpy(), skipped.isin(list(_SOURCES)).to_numpy(copy=True)
+    kept, lost = (skipped == "").to_numpy(), skipped.cat.categories.isin(list(_SOURCES))[skipped.array.codes]
     if not lost.any():
         return Loss(None, [], "")
     # A cell without a digit, or with 0:00:00, says that its runner did not finish.
@@ -81,7 +87,7 @@ def judge_loss(columns: Columns, runners: pd.DataFrame) -> Loss:
 def _too_many(runners: pd.DataFrame, kept: np.ndarray, lost: np.ndarray, untimed: np.ndarray) -> str | None:
     finishers = int((kept | lost).sum())
     fewest = max(_FEWEST, _SMALLEST_GROUP * finishers)
-    decade = runners["age_low"].to_numpy() // 10 * 10
+    decade = np.floor(runners["age_low"].to_numpy() / 10) * 10
     groups = {
         name: ((runners["sex"] == sex).to_numpy(), lost | untimed)
         for sex, name in (("F", "women"), ("M", "men"))
@@ -97,7 +103,7 @@ def _too_many(runners: pd.DataFrame, kept: np.ndarray, lost: np.ndarray, untimed
         if count >= (_FEWEST if name.endswith("men") else fewest) and count / total > max(0.5, 2 * others):
             return f"{count:,} of the {total:,} {name}"
     unsexed = int((lost & runners["skipped"].eq(NO_SEX).to_numpy()).sum())
-    sexes = set(runners["sex"][kept]) & {"M", "F"}
+    sexes = set(runners["sex"][kept].unique()) & {"M", "F"}
     if len(sexes) == 1 and unsexed >= fewest:
         return f"{unsexed:,} finishers, who may be all the {'women' if sexes == {'M'} else 'men'},"
     if lost.sum() >= _FEWEST and lost.sum() > _MOST_LOST * finishers:
@@ -121,7 +127,9 @@ def _source(columns: Columns, reason: str, rows: np.ndarray) -> list[pd.Series]:
     """The column that should have given these rows their value: one that was taken, and that has any."""
     found = [column for field in _SOURCES[reason] for column in columns.find(field)]
     taken = columns.taken.get(_SOURCES[reason][0], "") if found else ""
-    return sorted(found, key=lambda each: (str(each.name) not in taken, not each[rows].notna().any()))[:1]
+    return sorted(
+        found, key=lambda each: (str(each.name) not in taken, not each.notna().to_numpy()[rows].any())
+    )[:1]
 
 
 def _commonest(cells: pd.Series) -> Mapping[str, int]:

@@ -10,7 +10,7 @@ from gpusampler.core.spelling import option
 from gpusampler.data.axes import GROUP_FIELDS, group_fields
 from gpusampler.data.cells import distinct_text, fold, plain_numbers, to_numbers, to_text
 from gpusampler.data.headers import Columns, choice
-from gpusampler.data.losses import OVERLONG
+from gpusampler.data.losses import OVERLONG, first_reasons
 from gpusampler.data.races import categorical
 from gpusampler.data.times import read_durations
 
@@ -41,8 +41,7 @@ def read_measurements(columns: Columns) -> tuple[pd.DataFrame, str | None]:
         rows["finish_s" if field == "outcome" else field] = values = read_numbers(column, field)
         faults[f"no {column.name}"] = np.isnan(values)
         refusals.append(_unread(column, values))
-    reason = np.select(list(faults.values()), np.arange(1, len(faults) + 1, dtype=np.int8), 0)
-    rows["skipped"] = pd.Categorical.from_codes(reason, ["", *faults])
+    rows["skipped"] = first_reasons(faults)
     return rows, next(filter(None, refusals), None)
 
 

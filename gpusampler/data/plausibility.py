@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gpusampler.core.spelling import option
 from gpusampler.data.cells import median
 from gpusampler.data.checkpoints import HALF_KM, MARATHON_KM, MILE_KM
-from gpusampler.data.distances import RaceDistance, fastest_possible_s
+from gpusampler.data.distances import RaceDistance, are_too_fast, fastest_possible_s
 from gpusampler.data.output import format_time
 
 _USUAL_KM = np.array([5, 5 * MILE_KM, 10, 15, 10 * MILE_KM, 20, HALF_KM, 25, 30, MARATHON_KM, 50, 100])
@@ -22,6 +23,7 @@ _WALKING_S_PER_KM = (
 # Winners take about half of their field's median time, and 0.35 of it in Honolulu, which has no cut-off.
 _USUAL_WINNER, _DOUBTFUL_WINNER, _FASTEST_WINNER = 0.55, 0.45, 0.3
 _DETACHED = 1.3  # no front group is so far ahead of the next runner
+_MOST_CUTS = 100_000  # that are tried between two events
 _EVENT_RATIO = 1.7  # events that share a day are about twice each other's length, or more
 
 
@@ -34,12 +36,24 @@ class Times:
     age_low: np.ndarray
     age_high: np.ndarray
 
-    def fastest_s(self, km: float) -> np.ndarray:
-        return fastest_possible_s(km, self.sex, self.age_low, self.age_high)
+    @cached_property
+    def ordered(self) -> np.ndarray:
+        """The finishers' times."""
+        known = self.finish_s[np.isfinite(self.finish_s)]
+        known.sort()
+        return known
+
+    @property
+    def median_s(self) -> float:
+        count = len(self.ordered)
+        return float(self.ordered[[(count - 1) // 2, count // 2]].mean()) if count else np.nan
+
+    def too_fast(self, km: float, scale: float = 1.0) -> np.ndarray:
+        """Under `scale` times the fastest possible for their sex and age."""
+        return are_too_fast(self.finish_s / scale, km, self.sex, self.age_low, self.age_high)
 
     def share_too_fast(self, km: float) -> float:
-        finishers = int(np.isfinite(self.finish_s).sum())
-        return int((self.finish_s < self.fastest_s(km)).sum()) / max(finishers, 1)
+        return np.count_nonzero(self.too_fast(km)) / max(len(self.ordered), 1) if np.isfinite(km) else 0.0
 
 
 def race_distance(
@@ -49,7 +63,7 @@ def race_distance(
 
     A name can mislead: a city's "Marathon" also holds a half, and "sample-10k" may count its rows.
     """
-    typical, shown = median(times.finish_s), _shown_by_splits(times.finish_s, splits)
+    typical, shown = times.median_s, _shown_by_splits(times.finish_s, splits)
     if times.share_too_fast(shown.km) > 0.25:  # each segment's own time, say
         shown = RaceDistance()
     for claim in (claim for claim in claims if np.isfinite(claim.km)):
@@ -57,32 +71,29 @@ def race_distance(
         misleading = claim.source == "name" and (typical > slowest or abs(np.log(claim.km / shown.km)) > 0.15)
         if claim.source == "option" or not (misleading or times.share_too_fast(claim.km) > 0.25):
             return claim
-    return shown if shown.source else _shown_by_times(times.finish_s)
+    return shown if shown.source else _shown_by_times(times)
 
 
 def impossible_times(times: Times, distance: RaceDistance) -> tuple[np.ndarray, np.ndarray]:
     """The rows that are too fast, and those that are too slow. No wrong row moves the bounds."""
-    seconds = times.finish_s
-    known = np.sort(seconds[np.isfinite(seconds)])
+    seconds, known = times.finish_s, times.ordered
     if not known.size:
         return np.zeros(len(seconds), bool), np.zeros(len(seconds), bool)
     middle = known[len(known) // 2]
-    too_slow = seconds > max(
-        3.5 * middle, 1.75 * np.quantile(known[known < 6 * middle], 0.95, method="higher")
-    )
+    sound = known.searchsorted(6 * middle)
+    too_slow = seconds > max(3.5 * middle, 1.75 * known[int(np.ceil(0.95 * (sound - 1)))])
     if distance.stated:
-        return seconds < times.fastest_s(distance.km), too_slow
+        return times.too_fast(distance.km), too_slow
     if distance.source:  # the race may be somewhat shorter than it seems
         shorter = min(1.0, _USUAL_WINNER * middle / float(fastest_possible_s(distance.km)))
-        return seconds < shorter * times.fastest_s(distance.km), too_slow
-    handicap = times.fastest_s(MARATHON_KM) / fastest_possible_s(MARATHON_KM)
+        return times.too_fast(distance.km, shorter), too_slow
+    scale = _FASTEST_WINNER * middle / float(fastest_possible_s(MARATHON_KM))
     detached = _detached_front(known, _DOUBTFUL_WINNER * middle)
-    return (seconds < _FASTEST_WINNER * middle * handicap) | (seconds <= detached), too_slow
+    return times.too_fast(MARATHON_KM, scale) | (seconds <= detached), too_slow
 
 
-def two_events(times: Times, distance: RaceDistance) -> str | None:
-    """Why these times seem to be those of two events, such as a half and a full marathon."""
-    known = np.sort(times.finish_s[np.isfinite(times.finish_s)])
+def two_events(known: np.ndarray, distance: RaceDistance) -> str | None:
+    """Why these sorted times seem to be those of two events, such as a half and a full marathon."""
     cut = _gap_between_groups(np.log(known))
     if cut is None:
         return None
@@ -115,11 +126,11 @@ def _shown_by_splits(finish_s: np.ndarray, splits: Mapping[float, np.ndarray]) -
     return RaceDistance(round(mat + left, 1), "times")
 
 
-def _shown_by_times(finish_s: np.ndarray) -> RaceDistance:
+def _shown_by_times(times: Times) -> RaceDistance:
     """A field that runs on past the record, with no gap, is a slow field of a shorter race."""
-    known = np.sort(finish_s[np.isfinite(finish_s)])
+    known = times.ordered
     for km, (low, high) in _USUAL_MEDIANS.items():
-        if len(known) >= _FEWEST_FOR_A_FIELD and low <= np.median(known) / 60 <= high:
+        if len(known) >= _FEWEST_FOR_A_FIELD and low <= times.median_s / 60 <= high:
             record = float(fastest_possible_s(km))
             inside = (known < record) & (known > _detached_front(known, record))
             if inside.sum() <= max(1, 0.005 * len(known)):  # Boston's wheelchairs are 0.2% of its field
@@ -129,8 +140,8 @@ def _shown_by_times(finish_s: np.ndarray) -> RaceDistance:
 
 def _detached_front(ordered: np.ndarray, limit_s: float) -> float:
     """The last time under `limit_s` that is far ahead of the next one, or 0."""
-    gaps = (ordered[:-1] < limit_s) & (ordered[1:] > _DETACHED * ordered[:-1])
-    return float(ordered[:-1][gaps].max(initial=0))
+    front = ordered[: ordered.searchsorted(limit_s) + 1]
+    return float(front[:-1][front[1:] > _DETACHED * front[:-1]].max(initial=0))
 
 
 def _gap_between_groups(logs: np.ndarray) -> int | None:
@@ -139,8 +150,8 @@ def _gap_between_groups(logs: np.ndarray) -> int | None:
     fewest = max(8, count // 25)
     if count < 3 * fewest:
         return None
-    sizes = np.arange(fewest, count - fewest + 1)
-    sums = np.cumsum(logs - logs.mean())[sizes - 1]
+    sizes = np.arange(fewest, count - fewest + 1, 1 + count // _MOST_CUTS)
+    sums = np.cumsum(logs)[sizes - 1] - sizes * logs.mean()
     cut = int(sizes[np.argmax(sums**2 / (sizes * (count - sizes)))])  # the best split into two means
     if logs[cut:].mean() - logs[:cut].mean() < np.log(_EVENT_RATIO) - 0.1:
         return None

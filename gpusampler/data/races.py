@@ -14,7 +14,7 @@ from gpusampler.core import limits
 from gpusampler.core.errors import InputError
 from gpusampler.data.ages import four_digit_year, written_year
 from gpusampler.data.categories import SEX_IN_NAME
-from gpusampler.data.cells import distinct_text, fold, map_cells, to_numbers
+from gpusampler.data.cells import distinct_text, first_rows_of, fold, map_cells, to_numbers
 from gpusampler.data.distances import RaceDistance, distance_in, distance_name
 from gpusampler.data.headers import Columns, choice, name_key
 
@@ -46,16 +46,17 @@ class Races:
 
 def read_races(columns: Columns, path: Path | None) -> Races:
     year = _years(columns)
-    file_course, file_year = _from_file_name(path, np.unique(year[np.isfinite(year)]))
+    file_course, file_year = _from_file_name(path, _distinct(year))
     codes, names = _course_names(columns, file_course)
-    year = np.where(np.isnan(year), np.array([_year_in(name) for name in names])[codes], year)
+    undated = np.isnan(year)
+    year[undated] = np.array([_year_in(name) for name in names])[codes[undated]]
     if np.isnan(year).all() and not np.isnan(file_year) and columns.chosen.get("year") != "":
         year[:] = file_year
         columns.take("year", f"{file_year:.0f} (file name)")
     elif np.isfinite(year).any() and np.nanmin(year) == np.nanmax(year):
         year[:] = np.nanmin(year)
 
-    cells, pairs = pd.factorize(codes * 10_000 + np.nan_to_num(year).astype(int))
+    cells, pairs = pd.factorize(codes * 10_000 + np.fmax(year, 0).astype(np.int32))
     years = pairs % 10_000
     courses = [_label(names[pair // 10_000], [y] if y else []) for pair, y in zip(pairs, years, strict=True)]
     named = set(courses) - {""}
@@ -69,12 +70,14 @@ def read_races(columns: Columns, path: Path | None) -> Races:
 
 def claimed_distances(columns: Columns, path: Path | None, races: Races) -> list[list[RaceDistance]]:
     """For each race, the distances that its columns and names give, the most trusted first."""
-    first_rows = np.unique(races.race.codes, return_index=True)[1]
+    first_rows = first_rows_of(races.race.codes)
     claims: list[list[RaceDistance]] = [[] for _ in first_rows]
     for field, source in (("distance", "column"), ("race", "name")):
         for column in columns.find(field):
             unit = re.search(r"(km|mi|miles?|m)\W*$", fold(str(column.name))) if field == "distance" else None
             km = map_cells(column, partial(_distance_of, unit=unit[1] if unit else ""), float)
+            if np.isnan(km).all():
+                continue
             spread = pd.Series(km).groupby(races.race.codes).agg(["min", "max"]).to_numpy()
             for race_claims, (least, most) in zip(claims, spread, strict=True):
                 race_claims += [RaceDistance(float(least), source)] if least == most else []
@@ -94,7 +97,7 @@ def _distance_of(text: str, unit: str) -> float:
 def categorical(codes: np.ndarray, labels: list[str]) -> pd.Categorical:
     """`labels[code]` a row. Labels may repeat, and an empty one is missing."""
     categories = pd.Index(sorted(set(labels) - {""}), dtype=str)
-    return pd.Categorical.from_codes(categories.get_indexer(labels)[codes], categories)
+    return pd.Categorical.from_codes(categories.get_indexer(labels).astype(np.int32)[codes], categories)
 
 
 def _label(name: str, years: Collection[float] = ()) -> str:
@@ -193,6 +196,10 @@ def _years(columns: Columns) -> np.ndarray:
     return np.full(columns.rows, np.nan)
 
 
+def _distinct(year: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.bincount(year[np.isfinite(year)].astype(int))).astype(float)
+
+
 def _race_year(text: str) -> float:
     """Two digits make a year only within a date: alone they may be a school year."""
     year = four_digit_year(text) if text.isdecimal() else written_year(text)
@@ -203,7 +210,7 @@ def _is_birth(column: pd.Series, year: np.ndarray, columns: Columns) -> bool:
     """Some lists head the year of birth "Year"."""
     if columns.chosen.get("birth"):
         return columns.find("birth")[0].name == column.name
-    distinct = np.unique(year[np.isfinite(year)])
+    distinct = _distinct(year)
     if len(distinct) < 4 or columns.find("birth"):
         return False
     for ages in columns.find("age"):

@@ -19,7 +19,7 @@ from gpusampler.core import limits
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.category_maps import read_category_map
-from gpusampler.data.cells import to_text
+from gpusampler.data.cells import TEXT, categories, to_text
 from gpusampler.data.checkpoints import checkpoint_name
 from gpusampler.data.distances import RaceDistance, parse_distance
 from gpusampler.data.headers import (
@@ -119,7 +119,7 @@ def read_results(
     `distance` is that of every race, as `parse_distance` reads it.
     """
     chosen = checked_choices(columns)
-    categories = read_category_map(columns["categories"]) if columns and "categories" in columns else {}
+    own_categories = read_category_map(columns["categories"]) if columns and "categories" in columns else {}
     for name in EXTRA_FIELDS:
         if name in need and not chosen.get(name):
             raise InputError(f"name the {name} with {choice(**{name: 'COLUMN'})}")
@@ -135,18 +135,18 @@ def read_results(
     for item in items:
         path = item if isinstance(item, Path) else None
         score = partial(header_score, chosen=chosen)
-        table = read_table(item, score, header_row=header_row, sheet=chosen.get("sheet"))
+        table = read_table(item, score, header_row=header_row, sheet=chosen.get("sheet"), coded=True)
         absent = _absent_choices(table, chosen) if len(items) > 1 else set()
         absent |= {field for field in optional if Columns(table, chosen).constant(field)}
         never_found &= absent
         try:
             own = {name: column for name, column in chosen.items() if name not in absent}
-            fields.append(read_field(Columns(table, own, categories), path, need, distance_km))
+            fields.append(read_field(Columns(table, own, own_categories), path, need, distance_km))
         except InputError as error:
             raise InputError(f"{table.name}: {error}") from None
         limits.check_limit(sum(len(field.runners) for field in fields), limits.MAX_ROWS, "rows")
         if keep_rows:
-            frames.append(table.frame.apply(_typed) if path and len(table.frame) else table.frame)
+            frames.append(_typed_frame(table.frame) if path and len(table.frame) else table.frame)
     for field in sorted(never_found):
         raise InputError(f"no file has a column {chosen[field]!r} for {field}")
     if "outcome" not in chosen:
@@ -189,8 +189,18 @@ def _absent_choices(table: Table, chosen: Mapping[str, str]) -> set[str]:
     return {field for field in chosen if field not in for_all and columns.constant(field)}
 
 
+def _typed_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({name: _typed(column) for name, column in frame.items()}, copy=False)
+
+
 def _typed(column: pd.Series) -> pd.Series:
     """Text as numbers, where writing those gives the same text again: 42, but not the postcode 02134."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.dtype == TEXT:
+        values = categories(column)
+        values = _typed(values.reindex(range(len(values) + 1)) if column.hasnans else values)  # code -1
+        return pd.Series(
+            values.array.take(column.array.codes % np.int32(len(values))), column.index, copy=False
+        )
     if isinstance(column.dtype, pd.StringDtype):
         text = to_text(column)
         for kind, dtype in ((pa.int64(), "Int64" if text.null_count else "int64"), (pa.float64(), "float64")):
@@ -203,13 +213,9 @@ def _typed(column: pd.Series) -> pd.Series:
 
 
 def _joined(fields: list[Field], rows: pd.DataFrame | None) -> Results:
-    runners = pd.DataFrame()
-    for name, first in fields[0].runners.items():
-        parts = [field.runners[name] for field in fields]
-        if isinstance(first.dtype, pd.CategoricalDtype):
-            runners[name] = union_categoricals(parts, sort_categories=name in ("race", "course"))
-        else:
-            runners[name] = np.concatenate(parts)
+    runners = fields[0].runners
+    if len(fields) > 1:
+        runners = pd.DataFrame({name: _one_column(fields, name) for name in runners}, copy=False)
     limits.check_limit(len(runners["race"].cat.categories), limits.MAX_RACES, "races")
 
     distances = sorted({km for field in fields for km in field.splits})
@@ -240,6 +246,13 @@ def _joined(fields: list[Field], rows: pd.DataFrame | None) -> Results:
         [f"{field.name}: {cause}" for field in fields if (cause := _refusal(field, fitted))],
         next((field.loss.unread for field in fields if field.loss.unread), ""),
     )
+
+
+def _one_column(fields: list[Field], name: str) -> pd.Categorical | np.ndarray:
+    parts = [field.runners[name] for field in fields]
+    if isinstance(parts[0].dtype, pd.CategoricalDtype):
+        return union_categoricals(parts, sort_categories=name in ("race", "course"))
+    return np.concatenate(parts)
 
 
 def _refusal(field: Field, fitted: set[str]) -> str | None:

@@ -1,7 +1,7 @@
 """One table's rows as runners, each usable or skipped for one reason."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from gpusampler.core.spelling import option
 from gpusampler.data.ages import implausible_ages, read_ages
 from gpusampler.data.axes import group_fields
 from gpusampler.data.categories import SEXES
-from gpusampler.data.cells import fold, median, to_text
+from gpusampler.data.cells import fold, median, rows_by_code, to_text
 from gpusampler.data.checkpoints import checkpoint_km
 from gpusampler.data.distances import RaceDistance, distance_name
 from gpusampler.data.finish_times import read_finish
@@ -25,6 +25,7 @@ from gpusampler.data.losses import (
     NO_SEX,
     OVERLONG,
     Loss,
+    first_reasons,
     judge_loss,
 )
 from gpusampler.data.measurements import read_labels, read_measurements, read_numbers
@@ -95,16 +96,15 @@ def read_field(columns: Columns, path: Path | None, need: Sequence[str], distanc
     marked = np.logical_or.reduce([table.overlong, *marks.values()])
     implausible = implausible_ages(age_low)
 
-    runners = pd.DataFrame({"race": races.race, "course": races.course})
-    runners["sex"] = pd.Categorical.from_codes(sex, SEXES)
-    runners["age_low"] = np.where(implausible, np.nan, age_low)
-    runners["age_high"] = np.where(implausible, np.nan, age_high)
+    age_low[implausible] = age_high[implausible] = np.nan
+    kinds = {"sex": pd.Categorical.from_codes(sex, SEXES), "age_low": age_low, "age_high": age_high}
+    runners = pd.DataFrame({"race": races.race, "course": races.course, **kinds}, copy=False)
     claims = claimed_distances(columns, path, races)
     if distance_km is not None:
         claims = [[RaceDistance(distance_km, "option")]] * len(claims)
     verdict = _judge(runners, np.where(marked, np.nan, finish), splits, claims)
     impossible = verdict.too_fast | verdict.too_slow
-    runners["finish_s"] = np.where(impossible, np.nan, finish)
+    runners["finish_s"] = pd.Series(np.where(impossible, np.nan, finish), copy=False)
     if chosen.get("covariate"):
         runners["covariate"] = _covariate(columns, runners, splits)
     for field in group_fields(chosen):
@@ -115,13 +115,12 @@ def read_field(columns: Columns, path: Path | None, need: Sequence[str], distanc
     by_need = {
         "finish": {NO_FINISH: np.isnan(finish), IMPOSSIBLE: impossible},
         "sex": {NO_SEX: sex < 0},
-        "age": {NO_AGE: np.isnan(age_low), IMPLAUSIBLE: implausible},
+        "age": {NO_AGE: np.isnan(age_low) & ~implausible, IMPLAUSIBLE: implausible},
     }
     for field in need:
         faults |= by_need.get(field) or {f"no {field}": runners[field].isna().to_numpy()}
     faults["repeats a runner above"] = _repeats(columns, runners, marked | further_rows)
-    reason = np.select(list(faults.values()), np.arange(1, len(faults) + 1, dtype=np.int8), 0)
-    runners["skipped"] = pd.Categorical.from_codes(reason, ["", *faults])
+    runners["skipped"] = first_reasons(faults)
 
     lacking = [field for field in need if field not in columns.taken]
     parts = [f"{field} = {source}" for field, source in columns.taken.items()]
@@ -161,7 +160,9 @@ def _finish(columns: Columns, splits: Splits, *, needed: bool) -> np.ndarray:
     last = max(splits, default=None)
     columns.positions("finish")  # a misspelt choice is refused in either case
     try:
-        finish = read_finish(columns, splits[last] if last else np.full(columns.rows, np.nan), last or np.nan)
+        finish = read_finish(
+            columns, splits[last] if last else np.broadcast_to(np.nan, columns.rows), last or np.nan
+        )
     except InputError:
         if needed:
             raise
@@ -193,13 +194,14 @@ def _judge(
     verdict = _Verdict({}, np.zeros(len(finish), bool), np.zeros(len(finish), bool), [])
     sex = np.array([*SEXES, ""])[runners["sex"].cat.codes]
     low, high, race = runners["age_low"].to_numpy(), runners["age_high"].to_numpy(), runners["race"].cat
-    for code, rows in pd.Series(finish).groupby(race.codes).indices.items():
+    for code, rows in rows_by_code(race.codes.to_numpy()).items():
         name, times = str(race.categories[code]), Times(finish[rows], sex[rows], low[rows], high[rows])
         distance = race_distance(times, claims[code], {km: seconds[rows] for km, seconds in splits.items()})
         verdict.distances[name] = distance
         verdict.too_fast[rows], verdict.too_slow[rows] = impossible_times(times, distance)
-        wild = verdict.too_slow[rows] | (times.finish_s < median(times.finish_s) / 10)
-        if cause := two_events(replace(times, finish_s=np.where(wild, np.nan, times.finish_s)), distance):
+        slow = np.count_nonzero(verdict.too_slow[rows])
+        sound = times.ordered[times.ordered.searchsorted(times.median_s / 10) : len(times.ordered) - slow]
+        if cause := two_events(sound, distance):
             verdict.mixed.append(f"{name} {cause}")
     return verdict
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusampler.data.categories import sex_in_title
-from gpusampler.data.cells import fold
+from gpusampler.data.cells import fold, holds_any, joined_bytes
 from gpusampler.data.distances import distance_in
 from gpusampler.data.grids import CLOCK, Grid, HeaderScore
 
@@ -59,7 +59,7 @@ def split_sections(grid: Grid, score: HeaderScore) -> tuple[list[str], pa.Table,
     titles = _titles(cells, sparse, headers, groups[0])
     keep = np.ones(len(cells), bool)
     keep[[*blank, *headers, *titles]] = False
-    kept_before = np.cumsum(keep)
+    kept_before = np.cumsum(keep, dtype=np.int32)
     for row, title in titles.items():
         if kept_before[row] == kept_before[-1]:  # a note at the foot
             break
@@ -67,7 +67,7 @@ def split_sections(grid: Grid, score: HeaderScore) -> tuple[list[str], pa.Table,
             groups.append([])
             starts.append(int(kept_before[row]))
         groups[-1].append(title)
-    codes = np.searchsorted(starts, np.arange(keep.sum()), side="right") - 1
+    codes = np.repeat(np.arange(len(starts), dtype=np.int32), np.diff(starts, append=keep.sum()))
     if any(list(map(fold, other)) != list(map(fold, _trimmed(names))) for other in headers.values()):
         names, cells = _matched_by_name(cells, {0: names} | headers)
     return names, cells if keep.all() else cells.filter(keep), Sections(codes, groups)
@@ -101,8 +101,18 @@ def _texts(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim(cells, _PADDING).fill_null("")
 
 
+def _is_filled(cells: pa.ChunkedArray) -> np.ndarray:
+    if holds_any(cells, _PADDING.encode()) or not pc.min(pc.binary_length(cells)).as_py():
+        return pc.not_equal(_texts(cells), "").to_numpy()
+    return cells.is_valid().to_numpy()
+
+
 def _rows_at(cells: pa.Table, rows: list[int]) -> list[list[str]]:
-    columns = [_texts(column).to_pylist() for column in cells.take(rows).columns] if rows else []
+    columns = (
+        [_texts(column).to_pylist() for column in cells.slice(0, max(rows) + 1).take(rows).columns]
+        if rows
+        else []
+    )
     return [list(row) for row in zip(*columns, strict=True)]
 
 
@@ -112,13 +122,15 @@ def _trimmed(names: list[str]) -> list[str]:
 
 def _sparse_rows(cells: pa.Table, most: int) -> dict[int, list[str]]:
     """The texts of the rows that have at most so many. A column is read only in the rows still in doubt."""
-    rows, counts = np.arange(len(cells)), np.zeros(len(cells), np.int8)
+    counts, rows = np.zeros(len(cells), np.int8), None
     for column in cells.columns:
-        if not rows.size:
-            return {}
-        some = column if len(rows) == len(cells) else column.take(rows)
-        counts += pc.not_equal(_texts(some), "").to_numpy()
-        rows, counts = rows[counts <= most], counts[counts <= most]
+        if rows is None:
+            counts += _is_filled(column)
+            rows = np.flatnonzero(counts <= most) if counts.max(initial=0) > most else None
+        elif rows.size:
+            counts[rows] += _is_filled(column.take(rows))
+            rows = rows[counts[rows] <= most]
+    rows = np.flatnonzero(counts <= most)
     found = _rows_at(cells, rows.tolist())
     return {row: list(filter(None, texts)) for row, texts in zip(rows.tolist(), found, strict=True)}
 
@@ -130,7 +142,9 @@ def _later_headers(
     if not any(names):
         return {}
     first = next(index for index, name in enumerate(names) if name)
-    recurs = pc.equal(_texts(cells.column(first)), names[first]).to_numpy()
+    column = cells.column(first)
+    may_recur = names[first].encode() in joined_bytes(column)
+    recurs = pc.equal(_texts(column), names[first]).to_numpy() if may_recur else ()
     after = {row + 1 for row in sparse if row + 1 < len(cells)} - sparse.keys()
     rows, points = sorted({*np.flatnonzero(recurs).tolist(), *after}), score(names)
     found = dict(zip(rows, map(_trimmed, _rows_at(cells, rows)), strict=True))

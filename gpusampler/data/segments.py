@@ -138,7 +138,11 @@ def skip_impossible(results: Results, times: np.ndarray, km: np.ndarray) -> Resu
 
 
 def _since_last_known(cumulative: np.ndarray) -> np.ndarray:
-    return cumulative - pd.DataFrame(cumulative).ffill(axis=1).shift(axis=1).fillna(0).to_numpy()
+    steps, last = np.empty_like(cumulative), np.zeros(len(cumulative))
+    for step, column in zip(steps.T, cumulative.T, strict=True):
+        step[:] = column - last
+        np.copyto(last, column, where=~np.isnan(column))
+    return steps
 
 
 def fastest_seconds(km: np.ndarray) -> np.ndarray:

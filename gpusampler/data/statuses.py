@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusampler.data.categories import WOMAN
-from gpusampler.data.cells import distinct_cells, holds_any, joined_bytes, matches, tidy, to_text
+from gpusampler.data.cells import distinct_cells, holds_any, joined_bytes, matches, tidy, to_text, values_held
 from gpusampler.data.headers import Columns, fields_named, name_key
 
 WHEELS = "wheelchair or handcycle"
@@ -48,9 +48,9 @@ def read_marks(columns: Columns, sex: np.ndarray, *, race_is_over: bool) -> dict
     holders = {position for field in fields for position in columns.positions(field)}
     for position in sorted({*holders, *columns.positions("race"), *_other_labels(columns)}):
         column = columns.table.column(position)
-        name = pa.array([name_key(str(column.name))])
-        flags = [reason for reason in _MARKS if position in holders and matches(name, _MARKS[reason])[0]]
-        finished = race_is_over and name[0].as_py() in ("finished", "finisher")
+        name = name_key(str(column.name))
+        flags = [reason for reason in _MARKS if position in holders and re.search(_MARKS[reason], name)]
+        finished = race_is_over and name in ("finished", "finisher")
         if not (flags or finished or _has_words(column)):
             continue
         cells, values = distinct_cells(column)
@@ -98,21 +98,21 @@ def _other_labels(columns: Columns) -> list[int]:
         if not _PERSONAL.search(name_key(name))
         and not fields_named(name) & {"finish", "checkpoint", "runner"}
         and position not in finishes
-        and _is_marked_label(to_text(columns.table.column(position)))
+        and _is_marked_label(columns.table.column(position))
     ]
 
 
-def _is_marked_label(text: pa.Array) -> bool:
-    if len(pc.unique(text[:1000])) > _FEW_VALUES:
+def _is_marked_label(column: pd.Series) -> bool:
+    if len(pc.unique(to_text(column.iloc[:1000]))) > _FEW_VALUES:
         return False
-    joined = joined_bytes(text).lower()  # one search here rules out nearly every column
+    joined = joined_bytes(values_held(column)).lower()  # one search here rules out nearly every column
     return any(part in joined for part in _MARK_PARTS)
 
 
 def _has_words(column: pd.Series) -> bool:
     if column.dtype.kind in "iufm":
         return False
-    return bool(joined_bytes(to_text(column)).translate(None, b"0123456789:.,/- "))
+    return bool(joined_bytes(values_held(column)).translate(None, b"0123456789:.,/- "))
 
 
 def _wheelchair_bibs(bibs: pd.Series, sex: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from gpusampler.core import limits
 from gpusampler.core.errors import InputError
-from gpusampler.data.cells import matches
+from gpusampler.data.cells import matches, text_column
 from gpusampler.data.delimited import read_plain_text
 from gpusampler.data.formats import refuse_known_format, text_format
 from gpusampler.data.grids import CLOCK, Grid, HeaderScore, Rows, choose_sheet, grid_of
@@ -55,10 +55,12 @@ def read_table(
     *,
     header_row: int | None = None,
     sheet: str | None = None,
+    coded: bool = False,
 ) -> Table:
     """Titles, units, totals, blank rows and repeats of the header are left out of text and workbooks.
 
     The header is the top row that `is_header` rates highest, or row number `header_row` (0 for none).
+    `coded` is that of `text_column`.
     """
     if isinstance(source, pd.DataFrame):
         return _from_frame("DataFrame", source)
@@ -74,10 +76,12 @@ def read_table(
             text = _decode(data)
             del data
             if (kind := text_format(text)) == "plain":
-                return _from_grid(name, read_plain_text(text, is_header, header_row), is_header)
+                grid = read_plain_text(text, is_header, header_row)
+                del text
+                return _from_grid(name, grid, is_header, coded)
             sheets = (json_tables if kind == "json" else page_tables)(text, is_header)
         grid = grid_of(choose_sheet(sheets, is_header, sheet), is_header, header_row)
-        return _from_grid(name, grid, is_header)
+        return _from_grid(name, grid, is_header, coded)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
@@ -94,7 +98,9 @@ def _read_bytes(path: Path) -> bytes:
         while block := stream.read(1 << 24):
             blocks.append(block)
             if not blocks[0].startswith((b"PAR1", *_WORKBOOK_SIGNATURES)):
-                lines += block.count(b"\n") or block.count(b"\r")
+                lines += np.count_nonzero(
+                    np.frombuffer(block, np.uint8) == ord("\n" if b"\n" in block else "\r")
+                )
                 limits.check_limit(lines - 1, limits.MAX_ROWS, "rows")
     return b"".join(blocks)
 
@@ -147,7 +153,7 @@ def _from_frame(name: str, frame: pd.DataFrame) -> Table:
     )
 
 
-def _from_grid(name: str, grid: Grid, score: HeaderScore) -> Table:
+def _from_grid(name: str, grid: Grid, score: HeaderScore, coded: bool) -> Table:
     names, cells, sections = split_sections(grid, score)
     if names:
         rows = _inside_margins(cells)
@@ -158,8 +164,8 @@ def _from_grid(name: str, grid: Grid, score: HeaderScore) -> Table:
     cells = cells.select(range(width))
     overlong = _shifted_rows(cells, names) if 0 < len(names) < width else np.zeros(len(cells), bool)
     names = (names + [""] * width)[:width]
-    text = cells.rename_columns(unique_names(names))
-    frame = text.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    columns = [text_column(column, coded=coded) for column in cells.columns]
+    frame = pd.DataFrame(dict(zip(unique_names(names), columns, strict=True)), copy=False)
     return Table(name, frame, names, grid.header is not None, overlong, sections)
 
 

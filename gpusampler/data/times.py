@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusampler.core.errors import InputError
-from gpusampler.data.cells import distinct_cells, matches, plain_numbers, text_to_numbers, tidy, to_floats
+from gpusampler.data.cells import (
+    distinct_cells,
+    matches,
+    median,
+    plain_numbers,
+    text_to_numbers,
+    tidy,
+    to_floats,
+)
 from gpusampler.data.output import format_time
 
 UNIT_SECONDS = {"milliseconds": 0.001, "seconds": 1.0, "minutes": 60.0, "hours": 3600.0, "days": 86400.0}
@@ -50,24 +59,26 @@ class Durations:
     two_parts: np.ndarray  # clock cells like 3:45, read as mm:ss
     grouped: np.ndarray  # numbers like 14,480 or 14.480, in a column where that may be thousands
 
-    @property
+    @cached_property
     def count(self) -> int:
-        return int(np.isfinite(self.clock).sum() + np.isfinite(self.numbers).sum())
+        return np.count_nonzero(np.isfinite(self.clock) | np.isfinite(self.numbers))
 
-    @property
+    @cached_property
     def is_clock(self) -> bool:
-        return bool(np.isfinite(self.clock).sum() >= np.isfinite(self.numbers).sum())
+        return bool(2 * np.count_nonzero(np.isfinite(self.clock)) >= self.count)
 
     def seconds(self, unit: str = "seconds") -> np.ndarray:
         """With bare numbers in `unit`. Nobody gives thousandths of a second alone, so 14.480 s is 14480."""
         numbers = self.numbers
         if unit == "seconds":
-            numbers = np.where(self.grouped, 1000 * numbers, numbers)
+            numbers = np.where(self.grouped, 1000 * numbers, numbers) if self.grouped.any() else numbers
             if _is_packed(numbers):
                 numbers = numbers // 10_000 * 3600 + numbers // 100 % 100 * 60 + numbers % 100
         elif unit in ("minutes", "hours") and _is_base_sixty(numbers):
             numbers = np.floor(numbers) + numbers % 1 / 0.6
-        return np.round(np.where(np.isnan(self.clock), numbers * UNIT_SECONDS[unit], self.clock), 3)
+        seconds = numbers * UNIT_SECONDS[unit]
+        np.copyto(seconds, self.clock, where=~np.isnan(self.clock))
+        return seconds.round(3, out=seconds)
 
     def near(self, typical_s: float) -> np.ndarray:
         """Seconds, reading 3:50 and bare numbers in the way that brings them nearest to `typical_s`."""
@@ -78,7 +89,7 @@ class Durations:
 
 
 def read_durations(column: pd.Series) -> Durations:
-    nothing, nowhere = np.full(len(column), np.nan), np.zeros(len(column), bool)
+    nothing, nowhere = np.broadcast_to(np.nan, len(column)), np.zeros(len(column), bool)
     if column.dtype.kind == "m":
         return Durations(_positive(column.dt.total_seconds().to_numpy(float)), nothing, nowhere, nowhere)
     numbers = plain_numbers(column)
@@ -106,7 +117,7 @@ def nearest_unit(times: Durations, expected_s: float) -> str:
     step = max(1, times.count // 2000)
     some = np.flatnonzero(np.isfinite(times.numbers))[::step]
     sample = Durations(times.clock[some], times.numbers[some], times.two_parts[some], times.grouped[some])
-    ratios = {unit: np.median(sample.seconds(unit)) / expected_s for unit in UNIT_SECONDS}
+    ratios = {unit: median(sample.seconds(unit)) / expected_s for unit in UNIT_SECONDS}
     if ratios["seconds"] < 300:  # mm:ss taken for h:mm makes seconds 60 times too large, not milliseconds
         del ratios["milliseconds"]
     return min(ratios, key=lambda unit: abs(np.log(max(ratios[unit], 1e-12))))
@@ -194,8 +205,10 @@ def _is_packed(numbers: np.ndarray) -> bool:
     """34512 for 3:45:12. True seconds would pass 59 in the last two digits of one of 40 different values."""
     some = numbers[:: max(1, len(numbers) // 5000)]
     some = np.unique(some[np.isfinite(some)])
-    in_range = (some % 100 < 60) & (some // 100 % 100 < 60) & (some % 1 == 0)
-    return some.size >= 40 and bool(in_range.all()) and np.unique(some % 100).size >= 20
+    if some.size < 40 or (np.floor(some) != some).any() or some[-1] > 1e9:
+        return False
+    minutes, seconds = np.divmod(some.astype(int) % 10_000, 100)
+    return max(minutes.max(), seconds.max()) < 60 and np.unique(seconds).size >= 20
 
 
 def _is_base_sixty(numbers: np.ndarray) -> bool:

@@ -62,6 +62,8 @@ class AgeGrid:
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
         """Indices of the nearest points; values beyond the grid take its ends."""
+        if (np.diff(self.points) == 1).all():  # as ages are; this is ten times as fast as a search
+            return np.fmin(np.ceil(values - (self.points[0] + 0.5)), len(self.points) - 1).clip(0).astype(int)
         return np.searchsorted((self.points[1:] + self.points[:-1]) / 2, values)
 
     def averaging(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
