@@ -37,12 +37,12 @@ def main() -> None:
         iteration = Iteration(0, range(1), number, fit.warmup)
         arrays = sampler.step(arrays, iteration)
     target, state = sampler.exact, State.of(arrays)
-    given = target.warp(state), target.mixture(state), iteration
+    given = target.hold(state).warp, target.chains.mixture(state.parameters()), iteration
     pairs = model.field.runners * (clusters := int(arrays["clusters"][0]))
     limit = best_seconds(lambda: arithmetic(pairs, 1, np.float32(1e-6)), 50, time.perf_counter)
-    alone = best_seconds(lambda: target.kernels.sweep(*given), 200, time.perf_counter)
+    alone = best_seconds(lambda: target.chains.passes.sweep(*given), 200, time.perf_counter)
     with kernel_threads(2):
-        together = best_seconds(lambda: target.kernels.sweep(*given), 200, time.perf_counter)
+        together = best_seconds(lambda: target.chains.passes.sweep(*given), 200, time.perf_counter)
     print(f"{model.field.runners:,} runners × {clusters} occupied clusters")
     print(f"sweep: {1e3 * alone:.2f} ms, {pairs / alone:.2g} pairs a second, {alone / limit:.2f} × the limit")
     print(f"two threads: {alone / together:.2f} times as fast as one")

@@ -12,6 +12,8 @@ import numpy as np
 from scipy.special import digamma
 
 from gpusampler.backends.cpu.counts import SMALLEST_SHAPE, draw_tables
+from gpusampler.backends.cpu.log_variates import draw_tilt, log_gamma_variates, normalised
+from gpusampler.backends.cpu.log_variates import log_total as log_total
 from gpusampler.core.errors import SamplingError
 from gpusampler.core.protocols import Arrays
 
@@ -95,9 +97,14 @@ class HierarchicalDirichletProcess:
         self, weights: Weights, counts: np.ndarray, rng: np.random.Generator
     ) -> tuple[Weights, np.ndarray]:
         counts = counts.astype(np.int64)
-        runners = counts.sum(axis=2)
         tables = draw_tables(counts, weights.alpha[:, None] * np.exp(weights.log_top), rng)
-        all_tables = tables.sum(axis=1)
+        return self.redraw_given_tables(weights, counts, tables, rng)
+
+    def redraw_given_tables(
+        self, weights: Weights, counts: np.ndarray, tables: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Weights, np.ndarray]:
+        """`tables` are (chains, slots), as `draw_tables` gives them."""
+        runners, all_tables = counts.sum(axis=2), tables.sum(axis=1)
         alpha = draw_concentration(self.alpha, weights.alpha, all_tables, runners, rng)
         dishes = np.count_nonzero(tables, axis=1)
         gamma = draw_concentration(self.gamma, weights.gamma, dishes, all_tables[:, None], rng)
@@ -127,33 +134,6 @@ def carry(values: np.ndarray, source: np.ndarray) -> np.ndarray:
     carried = values[np.arange(len(source))[:, None], source]
     carried[source < 0] = 0
     return carried
-
-
-def log_total(log_values: np.ndarray) -> np.ndarray:
-    """logsumexp over the last axis, which is kept; SciPy's costs more than a small model's kernels."""
-    peak = log_values.max(axis=-1, keepdims=True)
-    return peak + np.log(np.exp(log_values - peak).sum(axis=-1, keepdims=True))
-
-
-def normalised(log_values: np.ndarray) -> np.ndarray:
-    shifted = log_values - log_values.max(axis=-1, keepdims=True)
-    return shifted - log_total(shifted)
-
-
-def log_gamma_variates(shapes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """log Gamma(shape, 1), by G(a) = G(a + 1) · U^(1/a), which does not underflow for small shapes."""
-    shapes = np.maximum(shapes, SMALLEST_SHAPE)
-    return np.log(rng.standard_gamma(shapes + 1)) - rng.standard_exponential(shapes.shape) / shapes
-
-
-def draw_tilt(concentration: np.ndarray, customers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """-Σ log t, with t ~ Beta(c, n) for each group's n customers (Escobar and West, 1995).
-
-    Given it, the awkward factor Π Γ(c)/Γ(c + n) of the likelihood of c becomes exp(-tilt · c).
-    """
-    own = log_gamma_variates(concentration[:, None] + np.zeros(customers.shape), rng)
-    others = np.log(rng.standard_gamma(np.maximum(customers, 1)))
-    return np.where(customers > 0, np.logaddexp(0, others - own), 0).sum(axis=1)
 
 
 def draw_concentration(

@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from gpusampler.backends.cpu.shifted_summaries import CpuSummariser
+from gpusampler.backends.shifted_chains import Probes, Summariser
 from gpusampler.core.protocols import Arrays, Role, Variable
 from gpusampler.families.finish.curve_priors import has_pooled_curves, has_race_curves
 from gpusampler.families.finish.curve_tree import UNSEEN
 from gpusampler.families.finish.model import Cohorts, Draws, FinishModel
+from gpusampler.families.finish.time_scale import TYPICAL_HOURS
 from gpusampler.families.finish.warps import unwarped
 
 MOVES = ("mixture", "curve", "swap", "sketch")
@@ -42,18 +45,28 @@ def every_sex_and_age(
     return model.cohorts(race, sexes[:, None], ages, ages, usual_year=usual_year[:, None, None])
 
 
-def shifts_of(model: FinishModel, draws: Draws, table: Cohorts, sexes: np.ndarray) -> Arrays:
-    """`shift_min`, and for `fair` the `scale`, of `every_sex_and_age`: (draws, races, sexes, ages)."""
+def shifts_of(
+    model: FinishModel, draws: Draws, table: Cohorts, sexes: np.ndarray, span: np.ndarray | None = None
+) -> Arrays:
+    """`shift_min`, and for `fair` the `scale`, of `every_sex_and_age`: (draws, races, sexes, ages).
+
+    `span` is `SCALE_SPAN` unwarped for each cohort, if a back end has done that.
+    """
     shape = (len(draws.sigma), -1, len(sexes), len(model.ages.points))
     reference = np.s_[:, :, np.searchsorted(sexes, model.reference_sex), model.ages.reference, None, None]
-    curves, values = table.design.curves(draws.curve), {}
+    values = {}
     if model.stretched:
-        span = unwarped(model.warp.coefficients(curves), model.warp.knots, SCALE_SPAN[None, None])
+        if span is None:
+            warp = model.warp.coefficients(table.design.curves(draws.curve))
+            span = unwarped(warp, model.warp.knots, SCALE_SPAN[None, None])
         fast, seconds, slow = np.moveaxis(table.time_scale.seconds(span), 2, 0)
         spread = (slow - fast).reshape(shape)
         values["scale"] = spread / spread[reference]
     else:
-        mean_location = (draws.weights @ draws.location)[:, table.weight_set]
+        curves, mean_location = (
+            table.design.curves(draws.curve),
+            (draws.weights @ draws.location)[:, table.weight_set],
+        )
         seconds = (curves[..., 0] + (mean_location * table.mean_basis).sum(axis=2)) * model.unit_s
     minutes = seconds.reshape(shape) / model.recorded_unit
     values[f"shift{model.suffix}"] = shifts = minutes - minutes[reference]
@@ -72,7 +85,9 @@ class Reported:
         several_years = np.bincount(model.race_course[:-1])[self.courses] > 1
         self.sexes = self._largest(inputs["sex"], MOST_GROUPS)
         self.table = every_sex_and_age(model, course_race, several_years, self.sexes)
-        self.probes, probe_names, self.probe_seconds = self._probes()
+        cohorts, probe_names, probe_seconds = self._probe_cohorts()
+        self.probes = self._probes(cohorts, probe_seconds)
+        self._time_scale, self._rates = cohorts.time_scale, cohorts.time_scale.rate(probe_seconds)
         axes = ("group", "covariate") if model.outcome else ("sex", "age")
         self.coords = dict(zip(axes, (inputs["sex_names"][self.sexes], ages), strict=True))
         self.coords |= {"probe": probe_names, "level": LEVELS}
@@ -119,20 +134,20 @@ class Reported:
                 Role.STATISTIC, (), f"of the {move} move", "float32"
             )
 
-    def values(self, draws: Draws) -> Arrays:
-        model = self.model
-        probes = model.distributions(draws, self.probes)
+    def values(self, draws: Draws, summariser: Summariser | None = None) -> Arrays:
+        """`summariser` is a back end's for `probes`, and by default the CPU's."""
+        model, summary = self.model, (summariser or CpuSummariser(self.probes))(*draws)
         return {
             f"sigma{model.suffix}": draws.sigma * model.unit_s / model.recorded_unit,
-            f"quantile{model.suffix}": probes.quantile(LEVELS) / model.recorded_unit,
-            "density": np.exp(probes.log_density(self.probe_seconds)),
+            f"quantile{model.suffix}": self._time_scale.seconds(summary.quantiles) / model.recorded_unit,
+            "density": np.exp(summary.log_densities) * self._rates,
             "curve_coefficient": draws.curve,
-            **self._shifts(draws),
+            **self._shifts(draws, summary.spans),
             **self._clusters(draws),
         }
 
-    def _shifts(self, draws: Draws) -> Arrays:
-        values = shifts_of(self.model, draws, self.table, self.sexes)
+    def _shifts(self, draws: Draws, span: np.ndarray | None) -> Arrays:
+        values = shifts_of(self.model, draws, self.table, self.sexes, span)
         return values if self.model.courses > 1 else {name: value[:, 0] for name, value in values.items()}
 
     def _clusters(self, draws: Draws) -> Arrays:
@@ -154,7 +169,24 @@ class Reported:
         by_size = np.argsort(-np.bincount(labels), kind="stable")[: len(np.unique(labels))]
         return np.sort(by_size[:most] if has_race_curves(self.model.inputs) else by_size)
 
-    def _probes(self) -> tuple:
+    def _probes(self, cohorts: Cohorts, seconds: np.ndarray) -> Probes:
+        model = self.model
+        described = np.column_stack([cohorts.weight_set, cohorts.mean_basis])
+        _, first, mixture = np.unique(described, axis=0, return_index=True, return_inverse=True)
+        return Probes(
+            warp=model.warp,
+            design=cohorts.design,
+            mixture=mixture.ravel(),
+            weight_set=cohorts.weight_set[first],
+            mean_basis=cohorts.mean_basis[first],
+            mean_centre=model.form.priors.mu_mean - TYPICAL_HOURS,
+            levels=LEVELS,
+            values=cohorts.time_scale.values(seconds),
+            table=self.table.design if model.stretched else None,
+            span=SCALE_SPAN,
+        )
+
+    def _probe_cohorts(self) -> tuple:
         """The reference runner in each race; and young, middling and old ones where their mixtures differ."""
         model, inputs = self.model, self.model.inputs
         reference_age = model.ages.points[model.ages.reference]

@@ -22,8 +22,8 @@ class TreeFactor:
         tree = design.tree
         information = tree.channels @ information @ tree.channels.T
         self._tree, nodes, entries = tree, len(tree.parent), tree.mean.shape[1]
-        self._inverses = [np.empty((*tier.sd.shape, len(tier.entries))) for tier in tree.tiers]
-        self._couplings = [np.empty((*tier.sd.shape, entries)) for tier in tree.tiers]
+        self.inverses = [np.empty((*tier.sd.shape, len(tier.entries))) for tier in tree.tiers]
+        self.couplings = [np.empty((*tier.sd.shape, entries)) for tier in tree.tiers]
         self._to_parents = [
             sparse.csr_array(
                 (np.ones(len(tier.nodes)), (tree.parent[tier.nodes], np.arange(len(tier.nodes)))),
@@ -48,10 +48,10 @@ class TreeFactor:
             across = sd[:, None] * total[chosen]
             precision = across[:, chosen] * sd + np.diag(prior[own])
             self.prior_share[own] = prior[own] / precision.diagonal()
-            self._inverses[at][row] = lapack.dtrtri(np.linalg.cholesky(precision), lower=True)[0]
+            self.inverses[at][row] = lapack.dtrtri(np.linalg.cholesky(precision), lower=True)[0]
             if node == ROOT:
                 return total
-            self._couplings[at][row] = coupling = self._inverses[at][row] @ across
+            self.couplings[at][row] = coupling = self.inverses[at][row] @ across
             total[np.ix_(wanted, wanted)] -= coupling[:, wanted].T @ coupling[:, wanted]
             return total
 
@@ -66,10 +66,10 @@ class TreeFactor:
                 handed_up[tier.nodes],
                 gradient[:, tree.columns[at]].T.reshape(*tier.sd.shape, chains),
             )
-            own = self._inverses[at] @ (own + tier.sd[..., None] * below[:, tier.entries])
+            own = self.inverses[at] @ (own + tier.sd[..., None] * below[:, tier.entries])
             white[:, tree.columns[at]] = own.reshape(-1, chains).T
             if at:
-                below -= self._couplings[at].mT @ own
+                below -= self.couplings[at].mT @ own
                 handed_up += (self._to_parents[at] @ below.reshape(len(below), -1)).reshape(handed_up.shape)
         return white
 
@@ -82,7 +82,7 @@ class TreeFactor:
                 tables[tree.parent[tier.nodes]],
                 white[:, tree.columns[at]].T.reshape(*tier.sd.shape, chains),
             )
-            own = self._inverses[at].mT @ (own - self._couplings[at] @ above if at else own)
+            own = self.inverses[at].mT @ (own - self.couplings[at] @ above if at else own)
             coloured[:, tree.columns[at]] = own.reshape(-1, chains).T
             above[:, tier.entries] += tier.sd[..., None] * own
             tables[tier.nodes] = above

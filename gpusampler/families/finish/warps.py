@@ -24,6 +24,7 @@ FIELD_SD = 0.75  # hours: the usual spread of a group's times
 
 class Warp(Protocol):
     knots: np.ndarray
+    by_slope: np.ndarray  # from the slopes at the knots to the coefficients after the shift
     channels: np.ndarray  # mixes independent curves into the channels
     principal_channels: np.ndarray  # the same prior, turned so that the first few carry the most
     principal_information: np.ndarray  # about what one runner tells of each of those
@@ -36,7 +37,7 @@ class Warp(Protocol):
 class Shift:
     """y = x - θ."""
 
-    knots = np.zeros(0)
+    knots, by_slope = np.zeros(0), np.zeros((0, WARP_TERMS - 1))
     channels = principal_channels = np.ones((1, 1))
     principal_information = np.ones(1)
 
@@ -72,13 +73,13 @@ class Stretch:
         self.principal_information = np.append(FIELD_SD**-2, (turned**2).sum(axis=0))
         gradients = np.diff(unit) / np.diff(self.knots)
         bends = np.diff(gradients, prepend=0, append=0)
-        self._by_slope = np.column_stack([-bends @ np.maximum(-self.knots, 0) ** 2 / 2, unit[0], bends])
+        self.by_slope = np.column_stack([-bends @ np.maximum(-self.knots, 0) ** 2 / 2, unit[0], bends])
 
     def coefficients(self, curves: np.ndarray) -> np.ndarray:
-        return np.concatenate([curves[..., :1], np.exp(-curves[..., 1:]) @ self._by_slope], axis=-1)
+        return np.concatenate([curves[..., :1], np.exp(-curves[..., 1:]) @ self.by_slope], axis=-1)
 
     def pull_back(self, curves: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        by_scale = -np.exp(-curves[..., 1:]) * (gradient[..., 1:] @ self._by_slope.T)
+        by_scale = -np.exp(-curves[..., 1:]) * (gradient[..., 1:] @ self.by_slope.T)
         return np.concatenate([gradient[..., :1], by_scale], axis=-1)
 
 

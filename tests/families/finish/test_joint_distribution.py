@@ -10,15 +10,18 @@ import pandas as pd
 import pytest
 from scipy.special import logsumexp
 
+from gpusampler.backends.cpu import shifted_jumps
+from gpusampler.backends.cpu.shifted_chains import CpuChains, group_ends
+from gpusampler.backends.kernels import kernels_on
 from gpusampler.backends.select import CpuBackend
 from gpusampler.core.protocols import Iteration
 from gpusampler.core.settings import Settings
 from gpusampler.families.finish.forms import FINISH_MODELS
 from gpusampler.families.finish.inputs import prepare
 from gpusampler.families.finish.model import FinishModel
-from gpusampler.families.finish.moves import mixture_move, sampler
+from gpusampler.families.finish.moves import sampler
 from gpusampler.families.finish.moves.gibbs import gibbs_update
-from gpusampler.families.finish.moves.state import State, Target
+from gpusampler.families.finish.moves.state import State, Target, structure_of
 from gpusampler.families.finish.warps import unwarped
 from gpusampler.mcmc.weights import Weights
 
@@ -96,15 +99,22 @@ def draw_values(model, state, rng):
 
 
 class OwnData(Target):
-    """Each chain has data of its own, so the moves run on a whole batch, and only the kernels one by one."""
+    """Each chain has data of its own."""
 
     device = CpuBackend()
 
     def __init__(self, model, values):
+        self.model, self.field, self.usual_span = model, replace(model.field), 8.0
         fields = [replace(model.field, values=own) for own in values.astype(np.float32)]
-        targets = [Target(model, field, self.device) for field in fields]
-        vars(self).update(vars(targets[0]), group_ends=np.stack([each.group_ends for each in targets]))
-        self.kernels, self._each = self, [(slice(c, c + 1), x.kernels) for c, x in enumerate(targets)]
+        self.chains = CpuChains(structure_of(model), model.field, OneByOne(fields, self.device))
+        self.chains.ends = np.stack([group_ends(field) for field in fields])
+
+
+class OneByOne:
+    """The moves run on a whole batch, and only the passes chain by chain."""
+
+    def __init__(self, fields, backend):
+        self._each = [(slice(c, c + 1), kernels_on(backend).shifted(x)) for c, x in enumerate(fields)]
 
     def sweep(self, warp, mixture, iteration):
         return joined(
@@ -138,8 +148,10 @@ def joined(records):
 def statistics(target, state):
     """{name: (chains,)}."""
     weights, top = np.exp(state.weights.log_weights[:, 0]), np.exp(state.weights.log_top)
+    model, point = target.model, target.hold(state)
+    (value,) = target.fetch(point, target.evaluate(point, gradient=False).value)[1]
     values = {
-        "log likelihood": target.evaluate(state, gradient=False).likelihood.value,
+        "log likelihood": value,
         "sigma": np.log(state.sigma),
         "alpha": np.log(state.weights.alpha),
         "gamma": np.log(state.weights.gamma),
@@ -147,14 +159,14 @@ def statistics(target, state):
         "clusters at the top": (1 - (1 - top) ** 200).sum(axis=1),
         "top evenness": np.vecdot(top, top),
         "agreement with the top": np.vecdot(top, weights),
-        "mean": np.vecdot(weights, target.mixture(state).means[:, 0]),
+        "mean": np.vecdot(weights, model.means(state.location, model.field.mean_basis)[:, 0]),
         "spread of locations": np.vecdot(weights, (state.location**2).sum(axis=2)),
     }
     if state.curve.size:
-        curves = target.curves(state)
+        curves = model.group_cohorts.design.curves(state.curve)
         values |= {"shift": curves[:, 0, 0], "shifts": np.abs(curves[..., 0]).mean(axis=1)}
         values |= {"last channel": curves[:, -1, -1], "roughness": (state.curve**2).sum(axis=(1, 2))}
-    tree = target.model.tree
+    tree = model.tree
     standardised = state.curve.reshape(len(top), -1) * np.exp(-tree.by_coefficient(state.log_spread))
     for name, log_spread, squares in zip(
         tree.spread_names, state.log_spread.T, tree.by_spread(standardised**2).T, strict=True
@@ -182,6 +194,7 @@ def advance(moves, values, state, move, iteration):
         "typical_sigma": np.array(0.4),
         "angle": np.array(0.5),
         "coarseness": np.array(1.0),
+        "typical_log_spread": 0 * state.log_spread[:1],
         "curvature": np.tile(10 * np.eye(channels), (1, len(model.group_sizes), 1, 1)),
     }
     if move == "gibbs":
@@ -189,10 +202,9 @@ def advance(moves, values, state, move, iteration):
     if move.startswith("all"):
         arrays = moves.step(arrays, iteration)
         return State.of(arrays), arrays["mixture_acceptance" if move == "all" else "sketch_acceptance"]
-    arrays[f"{move}_acceptance"] = np.zeros(len(values))
     with np.errstate(all="ignore"):
-        moved = getattr(moves, f"_move_{move}")(moves.exact.evaluate(state), arrays, iteration)
-    return moved.state, arrays[f"{move}_acceptance"] * sampler.ROUNDS
+        moved, chance = moves.move(move, moves.exact.evaluate(moves.exact.hold(state)), arrays, iteration)
+    return moves.exact.fetch(moved.point, chance)
 
 
 def z_scores(name, move, size):
@@ -251,16 +263,20 @@ def test_race_curves_keep_the_joint_distribution_on_cuda(cuda_backend, monkeypat
 
 
 def test_a_dropped_jacobian_is_caught(monkeypatch):
-    unfold = mixture_move.unfold
-    monkeypatch.setattr(mixture_move, "unfold", lambda u, floor: (unfold(u, floor)[0], 0 * u))
+    unfold = shifted_jumps.unfold
+    monkeypatch.setattr(shifted_jumps, "unfold", lambda u, floor: (unfold(u, floor)[0], 0 * u))
     assert failures("addp", "mixture")
 
 
 def test_a_dropped_term_of_the_concentration_is_caught(monkeypatch):
-    monkeypatch.setattr(mixture_move, "draw_tilt", lambda alpha, *_: 0 * alpha)
+    monkeypatch.setattr(shifted_jumps, "draw_tilt", lambda alpha, *_: 0 * alpha)
     assert failures("h-addp", "mixture")
 
 
 def test_trusting_the_sketch_is_caught(monkeypatch):
-    monkeypatch.setattr(sampler, "metropolis", lambda current, proposed, *_: (proposed, np.ones(1)))
+    def trusting(target, current, proposed, *rest):
+        is_exact = proposed.gradient is None
+        return (proposed, np.ones(1)) if is_exact else Target.metropolis(target, current, proposed, *rest)
+
+    monkeypatch.setattr(OwnData, "metropolis", trusting)
     assert failures("h-addp", "all, on a sketch")

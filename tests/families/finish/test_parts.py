@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from scipy.integrate import trapezoid
 
+from gpusampler.backends.cpu.arrow import ArrowFactor
 from gpusampler.backends.select import CpuBackend
 from gpusampler.core.errors import InputError
 from gpusampler.core.settings import Settings
@@ -14,7 +15,6 @@ from gpusampler.data.simulate import simulate_results
 from gpusampler.families.finish.forms import FINISH_MODELS
 from gpusampler.families.finish.inputs import prepare
 from gpusampler.families.finish.model import Draws, FinishModel
-from gpusampler.families.finish.moves.arrow import ArrowFactor
 from gpusampler.families.finish.moves.start import scattered_start
 from gpusampler.families.finish.moves.state import Target
 from gpusampler.families.finish.moves.swap_move import sex_projections
@@ -56,7 +56,7 @@ def test_the_kernels_likelihood_is_that_of_the_reported_distributions(name, fiel
     target, state, draws = started(model)
     race, sex, age, seconds = (model.inputs[key] for key in ("race", "sex", "age_low", "finish_s"))
     densities = model.distributions(draws, model.cohorts(race, sex, age, age)).log_density(seconds[:, None])
-    expected = target.evaluate(state).likelihood.value + model.log_jacobian
+    expected = target.evaluate(target.hold(state)).value + model.log_jacobian
     np.testing.assert_allclose(densities.sum(axis=(1, 2)), expected, rtol=1e-5)
 
 
@@ -99,7 +99,7 @@ def test_the_sketch_is_small_and_has_the_fields_likelihood():
     sketch = Target(model, model.sketch(state.sigma.min()), CpuBackend())
     assert len(sketch.field.values) < 12_000
     np.testing.assert_allclose(
-        sketch.evaluate(state).likelihood.value, target.evaluate(state).likelihood.value, atol=0.3
+        sketch.evaluate(target.hold(state)).value, target.evaluate(target.hold(state)).value, atol=0.3
     )
 
 

@@ -2,34 +2,24 @@
 
 import numpy as np
 
-from gpusampler.backends.shifted import Tallies
 from gpusampler.core.protocols import Iteration
 from gpusampler.families.finish.curve_tree import CurveTree
-from gpusampler.families.finish.model import FinishModel
-from gpusampler.families.finish.moves.arrow import ArrowFactor
 from gpusampler.families.finish.moves.state import State, Target
-from gpusampler.mcmc.weights import carry
+from gpusampler.mcmc.weights import HierarchicalDirichletProcess, carry
 
 
 def gibbs_update(target: Target, state: State, iteration: Iteration) -> tuple[State, np.ndarray]:
     """Also gives the number of occupied clusters."""
     model, rng = target.model, iteration.rng
-    tallies = target.kernels.sweep(target.warp(state), target.mixture(state), iteration)
-    sigma = sigma_given_residuals(model, tallies, rng)
-    location, curve = means_given_assignments(model, state._replace(sigma=sigma), tallies, rng)
-    weights, source = model.weight_prior.redraw(state.weights, tallies.counts, rng)
+    counts, tables, sigma, location, curve = target.chains.conjugates(state.parameters(), iteration)
+    if tables is not None and isinstance(model.weight_prior, HierarchicalDirichletProcess):
+        weights, source = model.weight_prior.redraw_given_tables(state.weights, counts, tables, rng)
+    else:
+        weights, source = model.weight_prior.redraw(state.weights, counts, rng)
     location, fresh = carry(location, source), source < 0
     location[fresh] = rng.standard_normal((np.count_nonzero(fresh), location.shape[2]))
     log_spread = spreads_given_curves(model.tree, curve, state.log_spread, rng)
     return State(weights, location, curve, sigma, log_spread), np.count_nonzero(~fresh, axis=1)
-
-
-def sigma_given_residuals(model: FinishModel, tallies: Tallies, rng: np.random.Generator) -> np.ndarray:
-    """σ² ~ IG(a + N/2, b + Σ residual²/2)."""
-    shape = model.priors.sigma_shape + model.set_sizes.sum() / 2
-    return np.sqrt(
-        (model.priors.sigma_scale + tallies.squares / 2) / rng.standard_gamma(shape, len(tallies.squares))
-    )
 
 
 def spreads_given_curves(
@@ -49,33 +39,3 @@ def spreads_given_curves(
     return np.where(
         cost(proposed) - cost(log_spread) < rng.standard_exponential(log_spread.shape), proposed, log_spread
     )
-
-
-def means_given_assignments(
-    model: FinishModel, state: State, tallies: Tallies, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The locations and the additive curves in one Gaussian draw, as only their sum is identified."""
-    chains, tally_count, slots = tallies.sizes.shape
-    own = model.group_cohorts.mean_basis[:tally_count]
-    shared = model.group_cohorts.design.rows if model.conjugate_curves else np.zeros((tally_count, 0))
-    dimensions, coefficients = own.shape[1], shared.shape[1]
-    precision, sizes, pulls = state.sigma[:, None] ** -2, tallies.sizes, tallies.residuals
-    every = np.ones(slots)  # a product with it sums over the slots, several times faster than `sum`
-
-    def by_cluster(other: np.ndarray) -> np.ndarray:
-        products = (own[:, :, None] * other[:, None]).reshape(tally_count, -1)
-        sums = sizes.mT @ products * precision[..., None]
-        return sums.reshape(chains, slots, dimensions, other.shape[1])
-
-    # A tally's size is the same in every chain.
-    prior = np.exp(-2 * model.tree.by_coefficient(state.log_spread)[:, :coefficients])
-    corner = (
-        np.eye(coefficients) * prior[:, None] + shared.T * (sizes[0] @ every) @ shared * precision[..., None]
-    )
-    factor = ArrowFactor(corner, np.eye(dimensions) + by_cluster(own), by_cluster(shared))
-    now = np.hstack([state.curve[:, :coefficients, 0], state.location.reshape(chains, -1)])
-    gradient = np.hstack([pulls @ every @ shared, (pulls.mT @ own).reshape(chains, -1)]) * precision
-    gradient -= np.hstack([prior * now[:, :coefficients], now[:, coefficients:]])
-    drawn = now + factor.colour(factor.whiten(gradient) + rng.standard_normal(now.shape))
-    curve = drawn[:, :coefficients, None] if model.conjugate_curves else state.curve
-    return drawn[:, coefficients:].reshape(state.location.shape), curve

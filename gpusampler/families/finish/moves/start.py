@@ -32,7 +32,7 @@ def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> St
         rng.uniform(*SIGMAS, chains),
         0.2 * rng.standard_normal((chains, len(model.tree.spread_names))),
     )
-    low, high = target.extent(target.warp(state))
+    low, high = target.extent(curve)
     places = (np.arange(atoms) + rng.random((chains, atoms))) / atoms
     means = low[:, None] + (high - low)[:, None] * places
     means[:, ::2] = field.values.mean() + spread * (4 * places[:, ::2] - 2)

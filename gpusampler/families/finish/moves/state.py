@@ -1,14 +1,16 @@
 """The parameters that the moves pass along, and the posterior that they leave invariant."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from gpusampler.backends.cpu.shifted_chains import extent, group_ends
 from gpusampler.backends.kernels import kernels_on
-from gpusampler.backends.shifted import Field, LogLikelihood, ShiftedMixture
+from gpusampler.backends.shifted import Field
+from gpusampler.backends.shifted_chains import Evaluated, Held, Parameters, Structure
 from gpusampler.core.protocols import Arrays, Backend
 from gpusampler.families.finish.model import FinishModel
-from gpusampler.families.finish.warps import warped
 from gpusampler.mcmc.weights import Weights
 
 
@@ -24,63 +26,59 @@ class State(NamedTuple):
     def arrays(self) -> Arrays:
         return self.weights.arrays() | dict(zip(self._fields[1:], self[1:], strict=True))
 
+    def parameters(self) -> Parameters:
+        return Parameters(**self.arrays())
+
     @classmethod
     def of(cls, arrays: Arrays) -> "State":
         log_spread = arrays.get("log_spread", np.zeros((len(arrays["sigma"]), 0)))  # 0.1.0 learned none
         return cls(Weights.of(arrays), arrays["location"], arrays["curve"], arrays["sigma"], log_spread)
 
 
-class Evaluated(NamedTuple):
-    state: State
-    likelihood: LogLikelihood
-
-
 class Target:
-    """A model's data, or a sketch of them, on a back end."""
+    """A model's data, or a sketch of them, on a back end. Those of one back end share what they hold."""
 
     def __init__(self, model: FinishModel, field: Field, backend: Backend) -> None:
-        self.model, self.field, self.backend = model, field, backend
-        self.kernels = kernels_on(backend).shifted(field)
-        self.group_ends = np.tile([np.inf, -np.inf], (len(model.group_sizes), 1))
-        np.minimum.at(self.group_ends[:, 0], field.cell_warp, field.values[field.cell_start[:-1]])
-        np.maximum.at(self.group_ends[:, 1], field.cell_warp, field.values[field.cell_start[1:] - 1])
+        self.model, self.field = model, field
+        self.chains = kernels_on(backend).chains(structure_of(model), field)
 
-    def curves(self, state: State) -> np.ndarray:
-        return self.model.group_cohorts.design.curves(state.curve)
+    def hold(self, state: State) -> Held:
+        return self.chains.hold(state.parameters())
 
-    def warp(self, state: State) -> np.ndarray:
-        return self.model.warp.coefficients(self.curves(state))
+    def fetch(self, point: Held, *by_chain: Held) -> tuple[State, list[np.ndarray]]:
+        parameters, numbers = self.chains.fetch(point, *by_chain)
+        return State.of(parameters._asdict()), numbers
 
-    def mixture(self, state: State) -> ShiftedMixture:
-        means = self.model.means(state.location, self.field.mean_basis)
-        return ShiftedMixture(state.weights.log_weights, means, state.sigma)
+    def evaluate(self, point: Held, *, gradient: bool = True) -> Evaluated:
+        return self.chains.evaluate(point, gradient=gradient)
 
-    def evaluate(self, state: State, *, gradient: bool = True) -> Evaluated:
-        likelihood = self.kernels.likelihood(self.warp(state), self.mixture(state), gradient=gradient)
-        return Evaluated(state, likelihood)
+    def metropolis(
+        self, current: Evaluated, proposed: Evaluated, before: Held, after: Held, rng: np.random.Generator
+    ) -> tuple[Evaluated, Held]:
+        """Accept chain by chain, and give the chances. The energies have every term but the likelihoods."""
+        return self.chains.accept(current, proposed, before, after, rng.random(len(before)))
 
-    def extent(self, warp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each chain's lowest and highest warped value."""
-        ends = warped(warp, self.field.knots, self.group_ends)[0]
-        return ends[..., 0].min(axis=1), ends[..., 1].max(axis=1)
+    def extent(self, curve: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and highest warped value under each set of coefficients."""
+        warp = self.model.warp.coefficients(self.model.group_cohorts.design.curves(curve))
+        return extent(warp, self.field.knots, group_ends(self.field))
 
-
-def metropolis(
-    current: Evaluated, proposed: Evaluated, log_ratio: np.ndarray, rng: np.random.Generator
-) -> tuple[Evaluated, np.ndarray]:
-    """Accept chain by chain, and give the chances. `log_ratio` has every term but the likelihoods."""
-    log_ratio = log_ratio + proposed.likelihood.value - current.likelihood.value
-    chance = np.where(np.isfinite(log_ratio), np.exp(np.minimum(log_ratio, 0)), 0)
-    return choose(rng.random(len(chance)) < chance, proposed, current), chance
+    @cached_property
+    def usual_span(self) -> float:
+        low, high = self.extent(self.model.ridge_fit[0][None])
+        return float(high[0] - low[0])
 
 
-def choose(taken: np.ndarray, new: Evaluated, old: Evaluated) -> Evaluated:
-    if taken.all() or not taken.any():
-        return new if taken[0] else old
-
-    def pick(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.where(taken.reshape(-1, *[1] * (first.ndim - 1)), first, second)
-
-    kept = old.state.arrays()
-    state = State.of({name: pick(value, kept[name]) for name, value in new.state.arrays().items()})
-    return Evaluated(state, LogLikelihood(*map(pick, new.likelihood, old.likelihood)))
+def structure_of(model: FinishModel) -> Structure:
+    priors, cohorts, conjugate = model.priors, model.group_cohorts, model.conjugate_curves
+    sizes = model.group_sizes if conjugate else model.group_sizes.sum(keepdims=True)
+    return Structure(
+        design=cohorts.design,
+        warp=model.warp,
+        set_sizes=model.set_sizes,
+        tally_basis=cohorts.mean_basis[: len(sizes)],
+        tally_rows=cohorts.design.rows if conjugate else np.zeros((1, 0)),
+        tally_sizes=sizes,
+        sigma_prior=(priors.sigma_shape, priors.sigma_scale),
+        alpha_prior=(priors.alpha_shape, priors.alpha_rate),
+    )

@@ -5,8 +5,9 @@ A cluster has one weight but a curve for each sex, and the curves can pair up in
 
 import numpy as np
 
+from gpusampler.backends.shifted_chains import Evaluated, Held
 from gpusampler.families.finish.model import FinishModel
-from gpusampler.families.finish.moves.state import Evaluated, Target, metropolis
+from gpusampler.families.finish.moves.state import Target
 
 
 def sex_projections(model: FinishModel) -> np.ndarray:
@@ -26,19 +27,8 @@ def sex_projections(model: FinishModel) -> np.ndarray:
 
 def swap_move(
     target: Target, current: Evaluated, projections: np.ndarray, rng: np.random.Generator
-) -> tuple[Evaluated, np.ndarray]:
+) -> tuple[Evaluated, Held]:
     """Pairs are neighbours in weight, which the swap leaves alone."""
-    state = current.state
-    chain, log_top = np.arange(len(state.sigma)), state.weights.log_top
-    candidates = np.maximum(np.count_nonzero(log_top > -np.log(target.field.runners), axis=1), 2)
-    order, rank = np.argsort(-log_top, axis=1), rng.integers(candidates - 1)
-    first, second = order[chain, rank], order[chain, np.minimum(rank + 1, state.weights.held.sum(axis=1) - 1)]
-    projection = projections[rng.integers(len(projections), size=len(chain))]
-    exchange = (projection @ (state.location[chain, second] - state.location[chain, first])[..., None])[
-        ..., 0
-    ]
-    location = state.location.copy()
-    location[chain, first] += exchange
-    location[chain, second] -= exchange
-    log_prior_ratio = (state.location**2 - location**2).sum(axis=(1, 2)) / 2
-    return metropolis(current, target.evaluate(state._replace(location=location)), log_prior_ratio, rng)
+    uniforms = rng.random((len(current.value), 2))
+    point, before, after = target.chains.propose_swap(current.point, projections, uniforms)
+    return target.metropolis(current, target.evaluate(point), before, after, rng)
