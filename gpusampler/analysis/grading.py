@@ -15,13 +15,14 @@ from gpusampler.analysis.tables.fairness import departing, grouped, top_shares
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.axes import Groups, with_axes
+from gpusampler.data.cells import without_unused
 from gpusampler.data.distances import (
+    are_too_fast,
     distance_name,
-    fastest_possible_s,
     parse_distance,
     refuse_impossible_time,
 )
-from gpusampler.data.output import append_columns, format_time, format_times
+from gpusampler.data.output import LongTable, format_time, time_column
 from gpusampler.data.results import Source
 from gpusampler.data.sources import expand_sources
 from gpusampler.data.times import parse_time
@@ -35,7 +36,7 @@ from gpusampler.families.finish.predictions.entrants import (
     with_reason,
 )
 from gpusampler.families.finish.predictions.equating import Columns, Equating
-from gpusampler.families.finish.predictions.lattice import Lattice, spanning
+from gpusampler.families.finish.predictions.lattice import Finishes, Lattice, spanning
 from gpusampler.families.finish.predictions.matching import (
     Baseline,
     baseline_for,
@@ -98,6 +99,30 @@ def grade(
     columns of `sources` where those are not the fit's own, or with no `sources` give one row's values.
     `attrs["notes"]` has remarks for the reader.
     """
+    return grade_in_blocks(**locals()).whole()
+
+
+def grade_in_blocks(
+    fit: Fit | Posterior | Source | Sequence[Source] | None = None,
+    sources: Source | Sequence[Source] | None = None,
+    *,
+    time: str | float | None = None,
+    sex: Groups = None,
+    age: str | float | None = None,
+    outcome: str | float | None = None,
+    covariate: str | float | None = None,
+    group: Groups = None,
+    distance: str | float | None = None,
+    race: str | None = None,
+    in_race: str | None = None,
+    reference_sex: Groups = None,
+    reference_age: str | float | None = None,
+    reference_group: Groups = None,
+    reference_covariate: str | float | None = None,
+    standard: Source | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> LongTable:
+    """`grade`, with its table still to be made."""
     fit, sources = fit_and_sources(fit, sources)
     if sources is not None:
         columns = with_axes(columns, outcome, covariate, group)
@@ -112,7 +137,7 @@ def grade(
         if sources is not None and (sex, age) != (None, None):
             raise InputError("grade takes either a file or one row's values")
         table = grade_values(fit, outcome, age, sex) if sources is None else grade_rows(fit, sources, columns)
-        return mark_convergence(fit.noted(table), fit.fit)
+        return _noted(LongTable(table), fit)
     if outcome is not None:
         raise InputError(f"{option('outcome')} needs a fit that was made with it")
     if (sources is None) == (time is None) or (sources is not None and (sex, age) != (None, None)):
@@ -134,13 +159,21 @@ def grade(
         if races:
             posterior.require_distance(races, km)
         kind, baseline = typed_kind(posterior, sex, age), stated_field(posterior, races, km)
-        table = grader.one_runner(kind, time, baseline, standard)
-        table.attrs |= {"peers": posterior.describe(kind), "reference": posterior.describe(grader.reference)}
+        runner = grader.one_runner(kind, time, baseline, standard)
+        runner.attrs |= {"peers": posterior.describe(kind), "reference": posterior.describe(grader.reference)}
+        graded = LongTable(runner)
     else:
         entrants = read_entrants(posterior, sources, columns, distance=distance, keep_rows=True)
-        table = grader.every_row(entrants, races)
+        graded = grader.every_row(entrants, races)
     posterior.notes += grader.remarks()
-    return mark_convergence(posterior.noted(table), posterior.fit)
+    return _noted(graded, posterior)
+
+
+def _noted(table: LongTable, posterior: Posterior) -> LongTable:
+    marks = mark_convergence(posterior.noted(pd.DataFrame()), posterior.fit)
+    rows, results = table.rows.copy(deep=False), table.results
+    rows.attrs |= marks.attrs
+    return LongTable(rows, lambda block: {**results(block), **dict.fromkeys(marks, False)})
 
 
 def _either(**names: Any) -> Any:
@@ -167,9 +200,7 @@ def grade_field(
     grader = _Grader(posterior, posterior.reference, None, leaders)
     table = grader.every_row(entrants, races)
     posterior.notes.append(f"Graded times are those of {posterior.describe(posterior.reference)}.")
-    return GradedField(
-        mark_convergence(posterior.noted(table), posterior.fit), entrants, posterior, grader.upsets
-    )
+    return GradedField(_noted(table, posterior).whole(), entrants, posterior, grader.upsets)
 
 
 def fit_and_sources(
@@ -252,38 +283,45 @@ class _Grader:
         against = margin(baseline, kind, seconds[0], standard)
         return pd.DataFrame(runner | _presented(found) | against | remarks)
 
-    def every_row(self, entrants: Entrants, races: Races | None) -> pd.DataFrame:
+    def every_row(self, entrants: Entrants, races: Races | None) -> LongTable:
         count = len(entrants.seconds)
         baselines = {
             name: baseline_for(self.posterior, entrants, name, rows, races)
             for name, rows in entrants.by_race().items()
         }
         entrants = self._without_impossible(entrants, baselines)
-        if not (by_race := entrants.by_race()):
-            reasons = entrants.skipped.value_counts()
-            raise InputError(f"no row can be graded: {reasons.index[0]} ({reasons.iloc[0]:,})")
-        found: Columns = {}
+        account, by_race = entrants.account(), entrants.by_race()
+        found: Columns = {}  # by distinct finish, after one that stands for the rows without a result
+        finish, filled = np.zeros(count, np.int32), 1
         fields, field = {"": 0}, np.zeros(count, np.int16)
         flags = {self._age_flag(): beyond_ages(self.posterior, entrants.kinds) & (entrants.skipped == "")}
-        for name, rows in by_race.items():
-            course = str(entrants.course.iloc[rows[0]])
+        for name in list(by_race):
+            rows = _as_slice(by_race.pop(name))
+            course = str(entrants.course.array[rows][0])
             runners = entrants.kinds.take(rows), entrants.seconds[rows]
-            values, label, race_flags = self._race(name, course, *runners, baselines[name])
-            for column in values:
-                found.setdefault(column, np.full(count, np.nan))[rows] = values[column]
+            values, index, label, race_flags = self._race(name, course, *runners, baselines[name])
+            for column, own in values.items():
+                if column not in found:  # memory is taken only as it is filled
+                    found[column] = np.empty(count + 1, own.dtype)
+                    found[column][0] = 0 if "rank" in column else np.nan
+                found[column][filled : filled + len(own)] = own
+            finish[rows], filled = filled + index, filled + len(own)
             field[rows] = fields.setdefault(label, len(fields))
             for flag, flagged in race_flags.items():
                 flags.setdefault(flag, np.zeros(count, bool))[rows] = flagged
         remarks = {
             "relative_to": pd.Categorical.from_codes(field, list(fields)),
             "flag": _joined(flags),
-            "reason": entrants.skipped.cat.remove_unused_categories(),
+            "reason": without_unused(entrants.skipped.array),
         }
-        reasons = entrants.skipped.value_counts()
-        left = "".join(f"; {reason}: {rows:,}" for reason, rows in reasons.items() if reason and rows)
-        self.posterior.notes.append(f"Graded {reasons['']:,} of {count:,} rows{left}.")
+        self.posterior.notes.append(account)
         assert entrants.rows is not None
-        return append_columns(entrants.rows, _presented(found) | remarks)
+
+        def results(rows: slice) -> dict[str, Any]:
+            numbers = {name: values.take(finish[rows]) for name, values in found.items()}
+            return _presented(numbers) | {name: labels[rows] for name, labels in remarks.items()}
+
+        return LongTable(entrants.rows, results)
 
     def remarks(self) -> list[str]:
         remarks = [f"Graded times are those of {self.posterior.describe(self.reference)}.", _RELATIVE]
@@ -298,12 +336,15 @@ class _Grader:
         """The reader cannot judge rows whose distance is known only from their baseline."""
         if self.posterior.axes != ["sex", "age"]:
             return entrants
-        km = entrants.race.map({name: x.km if x.races else np.nan for name, x in baselines.items()})
-        sex, low, high = entrants.kinds
-        fastest = fastest_possible_s(km.to_numpy(float), np.array(self.posterior.sex_names)[sex], low, high)
-        return replace(
-            entrants, skipped=with_reason(entrants.skipped, entrants.seconds < fastest, _IMPOSSIBLE)
-        )
+        impossible, names = np.zeros(len(entrants.seconds), bool), np.array(self.posterior.sex_names)
+        for name, usable in entrants.by_race().items():
+            if baselines[name].races:
+                rows = _as_slice(usable)
+                sex, low, high = entrants.kinds.take(rows)
+                impossible[rows] = are_too_fast(
+                    entrants.seconds[rows], baselines[name].km, names[sex], low, high
+                )
+        return replace(entrants, skipped=with_reason(entrants.skipped, impossible, _IMPOSSIBLE))
 
     def _comparable(self, baseline: Baseline) -> Baseline:
         if self.in_race and baseline.posterior is not self.posterior:
@@ -312,24 +353,25 @@ class _Grader:
 
     def _in_terms_of(self, other: Posterior, kinds: Kinds) -> Kinds:
         """The reference may list the sexes otherwise than the fit does."""
+        if other.sex_names == self.posterior.sex_names:
+            return kinds
         places = [other.sex_names.index(name) for name in self.posterior.sex_names]
         return kinds._replace(sex=np.array(places)[kinds.sex])
 
     def _race(
         self, name: str, course: str, runners: Kinds, seconds: np.ndarray, baseline: Baseline
-    ) -> tuple[Columns, str, Columns]:
-        """One race's results, the field that they are relative to, and its flags."""
+    ) -> tuple[Columns, np.ndarray, str, Columns]:
+        """One race's distinct results, each runner's index in them, their field, and the flags."""
         posterior, races, _ = self._comparable(baseline)
         kinds, kind = posterior.distinct(self._in_terms_of(posterior, runners))
-        lattice, reference = Lattice(kinds, kind, seconds), self._in_terms_of(posterior, self.reference)
+        finishes, reference = Finishes.of(kind, seconds), self._in_terms_of(posterior, self.reference)
+        lattice = Lattice(kinds, finishes.kind, finishes.seconds)
         if races:
             posterior.note_field(races)
             equating = Equating(Conditions(posterior, races), lattice, reference)
-            return self._ranked(name, equating), posterior.field_name(races), {}
-        equating = OwnField(
-            OwnPace(baseline, posterior.course_named(course), kinds, kind, seconds), lattice, reference
-        )
-        found = self._ranked(name, equating)
+            return self._ranked(name, equating, finishes), finishes.of_runner, posterior.field_name(races), {}
+        pace = OwnPace(baseline, posterior.course_named(course), kinds, kind, seconds)
+        found = self._ranked(name, OwnField(pace, lattice, reference, finishes.counts), finishes)
         posterior.notes.append(
             f"The reference's curves grade {name} against its own {len(kind):,} rows, taken as its whole "
             "field."
@@ -337,7 +379,8 @@ class _Grader:
             else f"{name} is not in the fit, so the curves grade it against its own {len(kind):,} rows. "
             f"If those were run in a fitted race, name it with {option('race')}."
         )
-        return found, f"the {name} rows given", self._own_flags(name, runners, found["percentile"])
+        flags = self._own_flags(name, runners, found["percentile"][finishes.of_runner])
+        return found, finishes.of_runner, f"the {name} rows given", flags
 
     def _own_flags(self, name: str, runners: Kinds, percentile: np.ndarray) -> Columns:
         bands = choose_bands(self.posterior, None)
@@ -355,10 +398,12 @@ class _Grader:
             "this group does not follow the fitted curves": np.isin(group, off.index),
         }
 
-    def _ranked(self, name: str, equating: Equating) -> Columns:
+    def _ranked(self, name: str, equating: Equating, finishes: Finishes) -> Columns:
+        ranks = equating.ranks(finishes.counts)
         if self.leaders:
-            self.upsets[name] = equating.upsets(self.leaders)
-        return self._columns(equating) | equating.ranks()
+            leaders = np.flatnonzero((ranks["graded_rank"] <= self.leaders)[finishes.of_runner])
+            self.upsets[name] = pd.Series(equating.upsets(finishes.of_runner[leaders]), leaders)
+        return self._columns(equating) | ranks
 
     def _columns(self, equating: Equating) -> Columns:
         found = equating.percentiles() | equating.graded_times()
@@ -369,17 +414,24 @@ class _Grader:
         return f"graded at the nearest {self.posterior.axes[1]} in the fitted {band_name(ages[0], ages[-1])}"
 
 
-def _presented(found: Columns) -> dict[str, object]:
-    """Rounded, with whole ranks, and with each time in h:mm:ss too."""
-    shown: dict[str, object] = {}
+def _presented(found: Columns) -> dict[str, Any]:
+    """Rounded, with whole ranks of which 0 is none, and with each time in h:mm:ss too."""
+    shown: dict[str, Any] = {}
     for name, values in found.items():
         if name.endswith("_s"):
             shown[name] = values.round(1)
         else:
-            shown[name] = pd.array(values, "Int64") if "rank" in name else values.round(6)
-    return shown | {
-        f"{name[:-2]}_time": format_times(found[name].round(1)) for name in found if name.endswith("_s")
-    }
+            shown[name] = (
+                pd.arrays.IntegerArray(values.astype(np.int64), values == 0)
+                if "rank" in name
+                else values.round(6)
+            )
+    return shown | {f"{name[:-2]}_time": time_column(shown[name]) for name in found if name.endswith("_s")}
+
+
+def _as_slice(rows: np.ndarray) -> np.ndarray | slice:
+    """Ascending rows, in a form that copies nothing if they lie together."""
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
 
 
 def _joined(flags: Columns) -> pd.Categorical:
@@ -389,4 +441,4 @@ def _joined(flags: Columns) -> pd.Categorical:
         "; ".join(flag for bit, flag in enumerate(flags) if code >> bit & 1)
         for code in range(2 ** len(flags))
     ]
-    return pd.Categorical.from_codes(codes, texts).remove_unused_categories()
+    return without_unused(pd.Categorical.from_codes(codes, texts))

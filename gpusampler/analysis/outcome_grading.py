@@ -20,9 +20,7 @@ def grade_rows(
     posterior: Posterior, sources: Source | Sequence[Source], columns: Mapping[str, str] | None
 ) -> pd.DataFrame:
     entrants = read_entrants(posterior, sources, columns, keep_rows=True)
-    usable, reasons = (entrants.skipped == "").to_numpy(), entrants.skipped.value_counts()
-    if not usable.any():
-        raise InputError(f"no row can be graded: {reasons.index[0]} ({reasons.iloc[0]:,})")
+    usable, account = (entrants.skipped == "").to_numpy(), entrants.account()
     scores = np.full((3, len(usable)), np.nan)
     scores[:, usable] = z_scores(posterior, entrants.kinds.take(usable), entrants.seconds[usable])
     found = dict(zip(("centile", "centile_low", "centile_high"), (100 * ndtr(scores)).round(4), strict=True))
@@ -34,8 +32,7 @@ def grade_rows(
         "flag": pd.Categorical.from_codes(beyond, flags),
         "reason": entrants.skipped.cat.remove_unused_categories(),
     }
-    left = "".join(f"; {reason}: {rows:,}" for reason, rows in reasons.items() if reason and rows)
-    posterior.notes.append(f"Graded {usable.sum():,} of {len(usable):,} rows{left}.")
+    posterior.notes.append(account)
     posterior.notes.append(f"A centile is the percentage of like rows with a lower {posterior.outcome}.")
     assert entrants.rows is not None
     return append_columns(entrants.rows, found | remarks)

@@ -61,14 +61,14 @@ def grade(
     A percentile is relative to the field of the runner's own race, and low is fast. In a terminal, one
     runner gets the answer in words. A fit of an --outcome gives centiles and z-scores.
     """
-    from gpusampler.analysis.grading import fit_and_sources, grade
+    from gpusampler.analysis.grading import fit_and_sources, grade_in_blocks
     from gpusampler.data.output import check_output
     from gpusampler.reporting.sentence import runner_sentences
 
     fit, files = fit_and_sources(paths[0], paths[1:] or None) if paths else (None, None)
     inputs = (paths or [])[fit is not None :]
     check_output(output, inputs)
-    graded = grade(
+    graded = grade_in_blocks(
         fit,
         files,
         time=time,
@@ -89,7 +89,7 @@ def grade(
     )
     if files or output or outcome or not sys.stdout.isatty():
         return write_with_notes(graded, output, inputs)
-    print("\n".join(runner_sentences(graded)))
+    print("\n".join(runner_sentences(graded.whole())))
     for line in graded.attrs["notes"]:
         if not line.startswith(("Graded times are", "A percentile is")):  # the sentences have said that
             note(line)

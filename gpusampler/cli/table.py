@@ -12,6 +12,8 @@ from gpusampler.cli.reading import DistanceOption
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gpusampler.data.output import LongTable
+
 OptionalFit = Annotated[
     Path | None, Argument(metavar="[FIT.h5]", help="A trace written by `fit`; by default, the reference.")
 ]
@@ -25,7 +27,9 @@ Race = Annotated[
 Bands = Annotated[str | None, Option(metavar="18-39,40-59,60+", help="Age bands, or their starts, or each.")]
 
 
-def write_with_notes(table: "pd.DataFrame", output: Path | None, inputs: Sequence[str] = ()) -> None:
+def write_with_notes(
+    table: "pd.DataFrame | LongTable", output: Path | None, inputs: Sequence[str] = ()
+) -> None:
     from gpusampler.data.output import write_table
 
     for line in table.attrs.get("notes", ()):

@@ -55,6 +55,14 @@ def categories(column: pd.Series) -> pd.Series:
     return pd.Series(column.dtype.categories)
 
 
+def without_unused(labels: pd.Categorical) -> pd.Categorical:
+    """`remove_unused_categories`, which would sort all the rows."""
+    used = np.zeros(len(labels.categories) + 1, bool)  # the last is for missing labels
+    used[labels.codes] = True
+    codes = np.append(used[:-1].cumsum() - 1, -1).astype(labels.codes.dtype)
+    return pd.Categorical.from_codes(codes[labels.codes], labels.categories[used[:-1]])
+
+
 def codes_of(column: pd.Series) -> pa.Array:
     """Of a categorical column, for Arrow's `take`."""
     codes = column.array.codes

@@ -3,37 +3,44 @@
 import io
 import zlib
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusampler.core.errors import InputError
-from gpusampler.data.cells import holds_any, joined_bytes, to_text
+from gpusampler.data.cells import categories, codes_of, holds_any, is_coded, joined_bytes, to_text
 
 AUTHOR = "gpusampler"  # in a workbook's properties
 
-_CHUNK_ROWS = 100_000
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 HARMLESS = r"^ *([+-][\d.,:]+([eE][+-]?\d+)?%?|[-:]+) *$"  # signed numbers and times, and dashes for "none"
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's limits
 
 
-def as_parquet(table: pd.DataFrame) -> Iterator[bytes]:
-    from pyarrow.parquet import write_table
+def as_parquet(blocks: Iterator[pd.DataFrame]) -> Iterator[bytes]:
+    from pyarrow.parquet import ParquetWriter
 
     file = io.BytesIO()
-    write_table(pa.table([_typed(column) for _, column in table.items()], list(map(str, table))), file)
+    tables = (pa.table([_typed(column) for _, column in x.items()], list(map(str, x))) for x in blocks)
+    first = next(tables)
+    with ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
     yield file.getvalue()
 
 
-def as_workbook(table: pd.DataFrame) -> Iterator[bytes]:
+def require_sheet_size(rows: int, columns: int) -> None:
+    if rows >= _SHEET_ROWS or columns > _SHEET_COLUMNS:
+        raise InputError(f"a sheet cannot hold {rows:,} rows of {columns:,} columns: write .csv or .parquet")
+
+
+def as_workbook(blocks: Iterator[pd.DataFrame]) -> Iterator[bytes]:
     from xlsxwriter import Workbook
 
-    if len(table) >= _SHEET_ROWS or table.shape[1] > _SHEET_COLUMNS:
-        raise InputError(
-            f"a sheet cannot hold {len(table):,} rows of {table.shape[1]:,} columns: write .csv or .parquet"
-        )
+    table = pd.concat(blocks)
     file = io.BytesIO()
     options = {"in_memory": True, "nan_inf_to_errors": True}
     with Workbook(file, options) as book:
@@ -64,19 +71,23 @@ def _typed(column: pd.Series) -> pa.Array:
     return pa.array(column, from_pandas=True) if column.dtype.kind in "biuf" else to_text(column)
 
 
-def as_csv(table: pd.DataFrame) -> Iterator[bytes]:
+def as_csv(blocks: Iterator[pd.DataFrame]) -> Iterator[bytes]:
     """Lines are joined here because Arrow's writer quotes every text, and pandas' is ten times slower."""
-    yield (",".join(_cells(pd.Series(table.columns.map(str))).to_pylist()) + "\n").encode()
-    for start in range(0, len(table), _CHUNK_ROWS):
-        cells = [_cells(column) for _, column in table.iloc[start : start + _CHUNK_ROWS].items()]
-        cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
-        yield joined_bytes(pc.binary_join_element_wise(*cells, ","))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        for index, block in enumerate(blocks):
+            if not index:
+                yield (",".join(_cells(pd.Series(block.columns.map(str))).to_pylist()) + "\n").encode()
+            cells = list(pool.map(_cells, [column for _, column in block.items()]))
+            cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
+            yield joined_bytes(pc.binary_join_element_wise(*cells, ","))
 
 
 def _cells(column: pd.Series) -> pa.Array:
     """One column as CSV cells. Text that a spreadsheet would run gets a leading apostrophe."""
     if column.dtype.kind in "iuf":
         return pa.array(column, from_pandas=True).cast(pa.string()).fill_null("")
+    if is_coded(column):
+        return _cells(categories(column)).take(codes_of(column)).fill_null("")
     text = to_text(column).cast(pa.string()).fill_null("")
     if holds_any(text, b"=+-@\t\r"):
         risky = pc.and_not(*(pc.match_substring_regex(text, pattern) for pattern in (FORMULA, HARMLESS)))

@@ -47,6 +47,12 @@ def first_reasons(faults: Mapping[str, np.ndarray]) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, ["", *faults])
 
 
+def count_reasons(skipped: pd.Series) -> dict[str, int]:
+    """Rows by reason, the commonest first. `value_counts` would take 16 bytes a row."""
+    counts = {str(reason): int((skipped == reason).sum()) for reason in skipped.unique() if reason}
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], skipped.cat.categories.get_loc(item[0]))))
+
+
 def judge_loss(columns: Columns, runners: pd.DataFrame) -> Loss:
     skipped, race = runners["skipped"], runners["race"].cat
     kept, lost = (skipped == "").to_numpy(), skipped.cat.categories.isin(list(_SOURCES))[skipped.array.codes]

@@ -3,11 +3,15 @@
 A file is replaced only if it is empty or is our own output, which `own_output` tells from its content.
 """
 
+import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,19 +24,42 @@ from gpusampler.data.sources import Source, expand_sources
 
 Output = str | os.PathLike[str] | None  # None and "-" are standard output
 
+_BLOCK_ROWS = 200_000
 _TABLE_ENCODERS = {".parquet": encoders.as_parquet, ".xlsx": encoders.as_workbook}
 # Under one of these names, no program would open what we write.
 _OTHER_SUFFIXES = (".xls", ".xlsm", ".xlsb", ".ods", ".feather", ".pdf", ".zip", ".bz2", ".xz", ".zst")
 
 
-def write_table(table: pd.DataFrame, path: Output = None, *, inputs: Sequence[Source] = ()) -> None:
+@dataclass
+class LongTable:
+    """`rows` with further columns that are made a block at a time, so that all need never be in memory."""
+
+    rows: pd.DataFrame
+    results: Callable[[slice], Mapping[str, Any]] = lambda _: {}
+
+    @property
+    def attrs(self) -> dict[Any, Any]:
+        return self.rows.attrs
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def block(self, rows: slice) -> pd.DataFrame:
+        return append_columns(self.rows.iloc[rows], self.results(rows))
+
+    def whole(self) -> pd.DataFrame:
+        return self.block(slice(None))
+
+
+def write_table(
+    table: pd.DataFrame | LongTable, path: Output = None, *, inputs: Sequence[Source] = ()
+) -> None:
     """Write without the index: Excel or Parquet if `path` is named so, and otherwise UTF-8 CSV.
 
     Neither `inputs` nor the files named in `table.attrs["fitted_files"]` are replaced.
     """
-    table = table.copy(deep=False)
-    for name, column in table.select_dtypes("timedelta").items():
-        table[name] = format_times(column.dt.total_seconds())
+    long = table if isinstance(table, LongTable) else LongTable(table)
+    top = long.block(slice(0))
     if target := _target(path):
         if _suffix(target) in (".html", ".htm"):
             raise InputError(
@@ -42,7 +69,18 @@ def write_table(table: pd.DataFrame, path: Output = None, *, inputs: Sequence[So
         if _holds_data(target) and any(_is_file(target, x) for x in table.attrs.get("fitted_files", ())):
             raise InputError(f"{path} is a file that was fitted: choose another output file")
     encode = _TABLE_ENCODERS.get(_suffix(target), encoders.as_csv)
-    _write(encode(table), target, kind_of_table(list(map(str, table.columns))))
+    if encode is encoders.as_workbook:
+        encoders.require_sheet_size(len(long), top.shape[1])
+    blocks = (
+        long.block(slice(start, start + _BLOCK_ROWS)) for start in range(0, len(long) or 1, _BLOCK_ROWS)
+    )
+    _write(encode(map(_with_plain_times, blocks)), target, kind_of_table(list(map(str, top.columns))))
+
+
+def _with_plain_times(table: pd.DataFrame) -> pd.DataFrame:
+    for name, column in table.select_dtypes("timedelta").items():
+        table[name] = format_times(column.dt.total_seconds())
+    return table
 
 
 def write_text(text: str, path: Output = None, *, inputs: Sequence[Source] = ()) -> None:
@@ -98,12 +136,27 @@ def append_columns(rows: pd.DataFrame, results: Mapping[str, ArrayLike] | pd.Dat
 def format_times(seconds: ArrayLike) -> np.ndarray:
     """h:mm:ss to the nearest second, in the shape of `seconds`; empty where there is no time."""
     values = np.asarray(seconds, dtype=float)
-    codes, distinct = pd.factorize(np.where(np.isfinite(values), np.rint(values), np.nan).ravel())
-    texts = [
-        f"{'-' * (time < 0)}{abs(time) // 3600}:{abs(time) // 60 % 60:02}:{abs(time) % 60:02}"
-        for time in map(int, distinct)
-    ]
-    return np.array([*texts, ""], dtype=object)[codes].reshape(values.shape)
+    codes, texts = _distinct_times(values.ravel())
+    return texts[codes].reshape(values.shape)
+
+
+def time_column(seconds: np.ndarray) -> pd.api.extensions.ExtensionArray:
+    """`format_times` for a table."""
+    codes, texts = _distinct_times(seconds)
+    return pd.Series(texts).array.take(codes)
+
+
+def _distinct_times(seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    codes, distinct = pd.factorize(np.rint(seconds), use_na_sentinel=False)
+    return codes, np.array(list(map(_clock, distinct.tolist())), dtype=object)
+
+
+@lru_cache(maxsize=1 << 16)
+def _clock(seconds: float) -> str:
+    if not math.isfinite(seconds):
+        return ""
+    time = abs(int(seconds))
+    return f"{'-' * (seconds < 0)}{time // 3600}:{time // 60 % 60:02}:{time % 60:02}"
 
 
 def format_time(seconds: float) -> str:

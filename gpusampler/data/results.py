@@ -31,10 +31,13 @@ from gpusampler.data.headers import (
     choice,
     header_score,
 )
+from gpusampler.data.losses import count_reasons
 from gpusampler.data.overlaps import refuse_overlaps
 from gpusampler.data.runners import Field, read_field
 from gpusampler.data.sources import Source, expand_sources, refuse_repeats
 from gpusampler.data.tables import Table, read_table
+
+_BLOCK = 100_000  # cells
 
 __all__ = ["Results", "Source", "needed", "read_on_axes", "read_results"]
 
@@ -66,9 +69,7 @@ class Results:
 
     def account(self) -> dict[str, Any]:
         """Rows read, used and skipped."""
-        reasons = self.runners["skipped"].value_counts()
-        skipped = {str(reason): int(count) for reason, count in reasons.items() if reason and count}
-        rows = len(self.runners)
+        rows, skipped = len(self.runners), count_reasons(self.runners["skipped"])
         return {"rows": rows, "used": rows - sum(skipped.values()), "skipped": skipped, "notes": self.notes}
 
     def why_unusable(self) -> str | None:
@@ -136,6 +137,7 @@ def read_results(
         path = item if isinstance(item, Path) else None
         score = partial(header_score, chosen=chosen)
         table = read_table(item, score, header_row=header_row, sheet=chosen.get("sheet"), coded=True)
+        pa.default_memory_pool().release_unused()  # or the parsed text would stay beside all that follows
         absent = _absent_choices(table, chosen) if len(items) > 1 else set()
         absent |= {field for field in optional if Columns(table, chosen).constant(field)}
         never_found &= absent
@@ -147,6 +149,7 @@ def read_results(
         limits.check_limit(sum(len(field.runners) for field in fields), limits.MAX_ROWS, "rows")
         if keep_rows:
             frames.append(_typed_frame(table.frame) if path and len(table.frame) else table.frame)
+        del table
     for field in sorted(never_found):
         raise InputError(f"no file has a column {chosen[field]!r} for {field}")
     if "outcome" not in chosen:
@@ -190,7 +193,9 @@ def _absent_choices(table: Table, chosen: Mapping[str, str]) -> set[str]:
 
 
 def _typed_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame({name: _typed(column) for name, column in frame.items()}, copy=False)
+    typed = pd.DataFrame({name: _typed(column) for name, column in frame.items()}, copy=False)
+    pa.default_memory_pool().release_unused()
+    return typed
 
 
 def _typed(column: pd.Series) -> pd.Series:
@@ -207,7 +212,9 @@ def _typed(column: pd.Series) -> pd.Series:
             with suppress(pa.ArrowInvalid):
                 text[:100].cast(kind)  # a cast that fails is slow, so fail on few cells
                 numbers = text.cast(kind)
-                if pc.all(pc.and_(pc.equal(numbers.cast(text.type), text), pc.is_finite(numbers))).as_py():
+                blocks = (slice(start, start + _BLOCK) for start in range(0, len(text), _BLOCK))
+                same = all(numbers[block].cast(text.type).equals(text[block]) for block in blocks)
+                if same and pc.all(pc.is_finite(numbers)).as_py():
                     return pd.Series(pd.arrays.ArrowExtensionArray(numbers), column.index).astype(dtype)
     return column
 

@@ -98,9 +98,8 @@ def _read_bytes(path: Path) -> bytes:
         while block := stream.read(1 << 24):
             blocks.append(block)
             if not blocks[0].startswith((b"PAR1", *_WORKBOOK_SIGNATURES)):
-                lines += np.count_nonzero(
-                    np.frombuffer(block, np.uint8) == ord("\n" if b"\n" in block else "\r")
-                )
+                end = ord("\n" if b"\n" in block else "\r")
+                lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == end))
                 limits.check_limit(lines - 1, limits.MAX_ROWS, "rows")
     return b"".join(blocks)
 

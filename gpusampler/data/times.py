@@ -61,7 +61,7 @@ class Durations:
 
     @cached_property
     def count(self) -> int:
-        return np.count_nonzero(np.isfinite(self.clock) | np.isfinite(self.numbers))
+        return int(np.count_nonzero(np.isfinite(self.clock) | np.isfinite(self.numbers)))
 
     @cached_property
     def is_clock(self) -> bool:

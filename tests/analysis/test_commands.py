@@ -40,6 +40,21 @@ def test_grade_keeps_text_as_text_and_says_what_a_percentile_is(command, fitted,
     assert command("grade", path, "-o", path)[0] == 2 and path.read_bytes() == before
 
 
+def test_grade_writes_in_blocks_what_its_twin_returns_whole(command, field, trace, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpusampler.data.output._BLOCK_ROWS", 700)
+    path, written = tmp_path / "field.csv", tmp_path / "graded.parquet"
+    pd.concat([field[::6], field[:60:6].assign(age=None), field[:60:6]]).to_csv(path, index=False)
+    assert command("grade", path, "-o", written)[0] == 0
+    whole = gpusampler.grade(trace("fair"), path)
+    for table in (pd.read_parquet(written), pd.read_csv(io.StringIO(command("grade", path)[1]))):
+        assert list(table) == list(whole) and list(table["graded_time"].fillna("")) == list(
+            whole["graded_time"]
+        )
+        numbers = whole.select_dtypes("number").astype(float)
+        pd.testing.assert_frame_equal(table[numbers.columns].astype(float), numbers)
+    assert list(whole["graded_rank_high"][:10]) == list(whole["graded_rank_high"][-10:])
+
+
 def test_standards_are_readable_back(command, tmp_path):
     path = tmp_path / "ours.csv"
     assert (

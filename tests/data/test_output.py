@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from gpusampler import InputError
-from gpusampler.data import encoders, output
+from gpusampler.data import output
 from gpusampler.data.output import append_columns, format_times, write_table
 from gpusampler.data.results import read_results
 
@@ -25,7 +25,7 @@ def cells(path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
 def test_every_row_comes_back_in_order_and_unchanged(encoding, save, tmp_path, monkeypatch):
-    monkeypatch.setattr(encoders, "_CHUNK_ROWS", 2)
+    monkeypatch.setattr(output, "_BLOCK_ROWS", 2)
     rows = [
         ["Name", "Zip", "Sex", "Age", "Time", "Grade"],
         ["Zoë Müller-Šimek", "02134", "F", "34", "3:45:12", "61.50"],

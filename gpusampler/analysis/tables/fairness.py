@@ -8,7 +8,7 @@ from gpusampler.core.errors import InputError
 from gpusampler.families.finish.predictions.bands import Bands
 from gpusampler.families.finish.predictions.conditions import Conditions
 from gpusampler.families.finish.predictions.equating import Equating
-from gpusampler.families.finish.predictions.lattice import Lattice
+from gpusampler.families.finish.predictions.lattice import Finishes, Lattice
 from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, Races
 
 TOPS = (1, 10, 50)  # percent
@@ -23,9 +23,11 @@ def own_grades(posterior: Posterior, races: Races | None = None) -> pd.DataFrame
     found = np.full((2, len(known)), np.nan)
     for race in range(len(posterior.race_names)) if races is None else races.indices:
         rows = np.flatnonzero(known & (inputs["race"] == race))
-        lattice = Lattice(*posterior.distinct(posterior.kinds.take(rows)), inputs["finish_s"][rows])
+        kinds, kind = posterior.distinct(posterior.kinds.take(rows))
+        finishes = Finishes.of(kind, inputs["finish_s"][rows])
+        lattice = Lattice(kinds, finishes.kind, finishes.seconds)
         equating = Equating(Conditions(posterior, posterior.race(race)), lattice, posterior.reference)
-        found[:, rows] = 100 * ndtr(equating.score), equating.graded_s
+        found[:, rows] = np.array([100 * ndtr(equating.score), equating.graded_s])[:, finishes.of_runner]
     return pd.DataFrame({"percentile": found[0], "graded_s": found[1]})
 
 

@@ -63,7 +63,9 @@ class AgeGrid:
     def nearest(self, values: np.ndarray) -> np.ndarray:
         """Indices of the nearest points; values beyond the grid take its ends."""
         if (np.diff(self.points) == 1).all():  # as ages are; this is ten times as fast as a search
-            return np.fmin(np.ceil(values - (self.points[0] + 0.5)), len(self.points) - 1).clip(0).astype(int)
+            index = np.atleast_1d(values - (self.points[0] + 0.5))
+            np.fmin(np.ceil(index, out=index), len(self.points) - 1, out=index)
+            return index.clip(0, out=index).astype(np.int32).reshape(np.shape(values))
         return np.searchsorted((self.points[1:] + self.points[:-1]) / 2, values)
 
     def averaging(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:

@@ -75,6 +75,8 @@ class Factors:
             column = _filled(column) if len(self.labels) > 1 else column.astype("category")
             found = positions(column.cat.categories, labels, len(labels) - 1 if OTHERS in labels else -1)
             codes.append(np.array([*found, -1])[column.cat.codes])
+        if len(codes) == 1:
+            return codes[0]
         return np.where(np.min(codes, axis=0) < 0, -1, np.ravel_multi_index(codes, self.shape, mode="clip"))
 
     def named(self, cells: np.ndarray) -> dict[str, np.ndarray]:

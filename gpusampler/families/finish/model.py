@@ -326,4 +326,4 @@ def _distinct(*keys: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
     """The distinct tuples of non-negative integers, in order, and each entry's index among them."""
     shape = tuple(int(key.max()) + 1 for key in keys)
     index, flat = pd.factorize(np.ravel_multi_index(keys, shape), sort=True)
-    return tuple(np.array(np.unravel_index(flat, shape))), index
+    return tuple(np.array(np.unravel_index(flat, shape))), index.astype(np.int32)

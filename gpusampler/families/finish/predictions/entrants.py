@@ -9,8 +9,10 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.axes import listed, with_axes
+from gpusampler.data.cells import rows_by_code
 from gpusampler.data.distances import RaceDistance
 from gpusampler.data.headers import EXTRA_FIELDS
+from gpusampler.data.losses import count_reasons
 from gpusampler.data.results import Source, needed, read_results
 from gpusampler.data.times import parse_time
 from gpusampler.families.finish.factors import OTHERS
@@ -38,8 +40,16 @@ class Entrants:
     def by_race(self) -> dict[str, np.ndarray]:
         """The usable rows of each race."""
         usable = np.flatnonzero(self.skipped == "")
-        found = self.race.iloc[usable].groupby(self.race.array[usable], observed=True).indices
-        return {str(race): usable[rows] for race, rows in found.items()}
+        found = rows_by_code(self.race.array.codes[usable])
+        return {str(self.race.cat.categories[code]): usable[rows] for code, rows in found.items()}
+
+    def account(self) -> str:
+        """For the reader of their grades. Refuses rows of which none is usable."""
+        reasons, rows = count_reasons(self.skipped), len(self.skipped)
+        if not (usable := rows - sum(reasons.values())):
+            raise InputError("no row can be graded: {} ({:,})".format(*next(iter(reasons.items()))))
+        left = "".join(f"; {reason}: {count:,}" for reason, count in reasons.items())
+        return f"Graded {usable:,} of {rows:,} rows{left}."
 
 
 def read_entrants(
@@ -62,9 +72,10 @@ def read_entrants(
     posterior.notes += results.notes
     runners, skipped = results.runners, results.runners["skipped"]
     labels, low, high = axis_values(runners, posterior.axes)
-    sex = posterior.model.factors.cells_of(labels)
-    for column, pooled in posterior.model.factors.named(sex[sex >= 0]).items():
-        if count := np.count_nonzero(pooled == OTHERS):
+    sex = posterior.model.factors.cells_of(labels).astype(np.int32)
+    sizes = np.bincount(sex + 1)[1:]
+    for column, pooled in posterior.model.factors.named(np.arange(len(sizes))).items():
+        if count := sizes[pooled == OTHERS].sum():
             posterior.notes.append(
                 f"The fit has no curve for the {column} of {count:,} of the rows, which counts as {OTHERS}."
             )
@@ -72,7 +83,8 @@ def read_entrants(
     skipped = with_reason(skipped, sex < 0, f"the fit has no {rows} of this {posterior.axes[0]}")
     kinds, usable = Kinds(sex, low, high), (skipped == "").to_numpy()
     unknown = np.zeros(len(sex), bool)
-    unknown[usable] = ~posterior.knows(kinds.take(usable))
+    if posterior.model.form.weights == "group":
+        unknown[usable] = ~posterior.knows(kinds.take(usable))
     skipped = with_reason(skipped, unknown, _UNKNOWN_GROUP)
     race, course = pooled_labels(runners, str(posterior.inputs.get("pooling", "")))
     seconds = runners["finish_s"].to_numpy(float)

@@ -5,12 +5,12 @@ which the reference runner has that score, so percentile, graded time and rank a
 """
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtr
 
 from gpusampler.families.finish.predictions.conditions import Standing
 from gpusampler.families.finish.predictions.lattice import Lattice, spanning
 from gpusampler.families.finish.predictions.posterior import INTERVAL, Kinds, interval
+from gpusampler.families.finish.predictions.ranking import extreme_places, places
 
 Columns = dict[str, np.ndarray]
 
@@ -42,12 +42,11 @@ class Equating:
         low, high = self._ends(self.graded_s, self._node_graded, self._graded)
         return {"graded_s": self.graded_s, "graded_low_s": low, "graded_high_s": high}
 
-    def upsets(self, leaders: int) -> pd.Series:
-        """For each leader, by position: the greatest chance of the opposite order with another."""
-        runners = np.flatnonzero(pd.Series(self.graded_s).rank(method="min") <= leaders)
+    def upsets(self, runners: np.ndarray) -> np.ndarray:
+        """For each of these: the greatest chance of the opposite order with another of them."""
         graded = self.lattice.at_some(self._graded, runners)
         ahead = np.asarray(sum(drawn[:, None] < drawn for drawn in graded)) / len(graded)
-        return pd.Series(np.minimum(ahead, ahead.T).max(axis=1), runners)
+        return np.minimum(ahead, ahead.T).max(axis=1)
 
     def equivalent_times(self, other: Standing) -> Columns:
         """The time at which a runner of the same sex and age has the same percentile in another race."""
@@ -57,21 +56,15 @@ class Equating:
         low, high = self._ends(seconds, nodes, draws)
         return {"equivalent_s": seconds, "equivalent_low_s": low, "equivalent_high_s": high}
 
-    def ranks(self) -> Columns:
-        """The field is ranked afresh under each draw, and each runner keeps only the few extreme ranks."""
-        rank = pd.Series(self.graded_s).rank(method="min").to_numpy()
-        draws = self._graded[:: max(1, len(self._graded) // _RANKED_DRAWS)]
-        kept = max(1, int(INTERVAL[0] * (len(draws) + 1)))
-        lowest = np.full((kept, 2, len(rank)), len(rank) + 1, np.int32)  # of the rank and of its negative
-        places, drawn = np.arange(1, len(rank) + 1, dtype=np.int32), np.empty((2, len(rank)), np.int32)
-        for graded in draws:
-            drawn[0, np.argsort(self.lattice.at_runners(graded))] = places
-            drawn[1] = -drawn[0]
-            for level in lowest:
-                displaced = np.maximum(level, drawn)
-                np.minimum(level, drawn, out=level)
-                drawn = displaced
-        low, high = np.minimum(lowest[-1, 0], rank), np.maximum(-lowest[-1, 1], rank)
+    def ranks(self, counts: np.ndarray) -> Columns:
+        """The field, with `counts` runners of each time, is ranked afresh under each draw."""
+        rank, draws = (
+            places(self.graded_s, counts),
+            self._graded[:: max(1, len(self._graded) // _RANKED_DRAWS)],
+        )
+        nth = max(1, int(INTERVAL[0] * (len(draws) + 1)))
+        low, high = extreme_places(map(self.lattice.at_runners, draws), counts, nth)
+        low, high = np.minimum(low, rank), np.maximum(high, rank)
         return {"graded_rank": rank, "graded_rank_low": low, "graded_rank_high": high}
 
     def _ends(self, runners: np.ndarray, nodes: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -4,6 +4,7 @@ The lattice is the same for every file, so a runner's result does not depend on 
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,22 @@ STEP = 0.02  # in log seconds
 _CELLS = 1 << 24
 _BLOCK_VALUES = 512  # a draw, so that a block stays in the cache
 _BLOCK_KINDS = 32
+
+
+class Finishes(NamedTuple):
+    """A race's distinct pairs of kind and time. A large field has far fewer of them than it has runners."""
+
+    kind: np.ndarray
+    seconds: np.ndarray
+    counts: np.ndarray
+    of_runner: np.ndarray
+
+    @classmethod
+    def of(cls, kind: np.ndarray, seconds: np.ndarray) -> "Finishes":
+        """Times are read to the millisecond."""
+        kinds = int(kind.max()) + 1
+        index, keys = pd.factorize(np.rint(1000 * seconds).astype(np.int64) * kinds + kind)
+        return cls(keys % kinds, keys // kinds / 1000, np.bincount(index), index.astype(np.int32))
 
 
 class Lattice:
@@ -32,7 +49,7 @@ class Lattice:
         step = STEP / parts
         logs = np.log(np.maximum(seconds, 1)) if scale is None else scale.values(seconds) / TYPICAL_HOURS
         cell = np.floor(logs / step).astype(int) + _CELLS // 2
-        index, occupied = pd.factorize(kind * _CELLS + cell, sort=True)
+        index, occupied = pd.factorize(kind * np.int64(_CELLS) + cell, sort=True)
         nodes = np.union1d(occupied, occupied + 1)
         node_logs = step * (nodes % _CELLS - _CELLS // 2)
         self.kinds, self.kind = kinds, nodes // _CELLS
@@ -44,7 +61,10 @@ class Lattice:
             self.seconds, self._part = scale.seconds(TYPICAL_HOURS * node_logs), logs / step % 1
 
     def at_runners(self, values: np.ndarray) -> np.ndarray:
-        return values[self._left] + self._part * np.diff(values)[self._left]
+        found = np.diff(values).take(self._left)
+        found *= self._part
+        found += values.take(self._left)
+        return found
 
     def at_some(self, draws: np.ndarray, runners: np.ndarray) -> np.ndarray:
         """`at_runners` of a few, under every draw."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
+from gpusampler.data.cells import median
 from gpusampler.data.distances import WORLD_CLASS, RaceDistance, distance_name, fastest_possible_s
 from gpusampler.data.output import format_time
 from gpusampler.families.finish.predictions.conditions import Conditions
@@ -17,6 +18,7 @@ from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, R
 
 SMALL_FIELD = 50  # fewer rows are a few runners, and no field to be graded against
 _FEW_MARATHONERS = (0.62, 1.9)  # their median against the reference's: from 2:42, which is a slow half
+_MOST_JUDGED = 200_000  # rows at a time; more would tell nothing more of a race
 _OTHER_PACE = 0.05  # in log time
 _NAMED_YEAR = re.compile(r"(?!race-\d{4}$).+-\d{4}")  # the reader calls a race with no name "race"
 
@@ -37,6 +39,7 @@ def baseline_for(
     posterior: Posterior, entrants: Entrants, name: str, rows: np.ndarray, named: Races | None
 ) -> Baseline:
     """For one race's rows. `named` is where the user says that they were run."""
+    rows = rows[:: 1 + len(rows) // _MOST_JUDGED]
     seconds, distance = entrants.seconds[rows], entrants.distances.get(name, RaceDistance())
     races = named or fitted_race(posterior, name, entrants.kinds.take(rows), seconds)
     if races and not named and distance.stated and posterior.is_other_distance(races, distance.km):
@@ -107,15 +110,19 @@ def share_fitted(posterior: Posterior, races: Races, runners: Kinds, seconds: np
     """The share of these runners whom the fit has seen in these races, to judge by sex, age and time."""
 
     def keys(kinds: Kinds, seconds: np.ndarray) -> np.ndarray:
-        kind = kinds.sex * len(posterior.ages) + posterior.model.ages.nearest(kinds.low)
+        kind = posterior.cell_of(kinds)
         if posterior.outcome:
             return seconds + 1j * kind
         return np.rint(seconds).astype(int) * len(posterior.every_kind.sex) + kind
 
-    rows = posterior.rows_of(races)
-    rows = rows[posterior.model.fitted[rows]]
-    fitted = keys(posterior.kinds.take(rows), posterior.inputs["finish_s"][rows])
-    return float(pd.Series(keys(runners, seconds)).isin(fitted).mean())
+    (index, distinct), rows = pd.factorize(keys(runners, seconds)), posterior.rows_of(races)
+    distinct, seen = pd.Index(distinct), np.zeros(len(distinct) + 1, bool)
+    for some in np.array_split(rows, 1 + len(rows) // _MOST_JUDGED):
+        some = some[posterior.model.fitted[some]]
+        seen[distinct.get_indexer(keys(posterior.kinds.take(some), posterior.inputs["finish_s"][some]))] = (
+            True
+        )
+    return float(seen[index].mean())
 
 
 def warn(message: str) -> None:
@@ -133,7 +140,7 @@ def _all_near_records(posterior: Posterior, runners: Kinds, seconds: np.ndarray,
 def _other_distance(posterior: Posterior, races: Races, seconds: np.ndarray) -> bool:
     """Most of the runners are well ahead of the winner, or behind the last finisher."""
     run = posterior.inputs["finish_s"][posterior.rows_of(races)]
-    low, middle, high = np.quantile(run, [0, 0.5, 1])
+    low, middle, high = run.min(), median(run), run.max()
     if posterior.is_reference:  # it has no winner, and no name to vouch for the distance
         return not _FEW_MARATHONERS[0] < np.median(seconds) / middle < _FEW_MARATHONERS[1]
     return not min(0.9 * low, 0.55 * middle) <= np.median(seconds) <= max(1.1 * high, 1.8 * middle)

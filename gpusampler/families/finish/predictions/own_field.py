@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from gpusampler.data.cells import rows_by_code
 from gpusampler.families.finish.curve_priors import has_race_curves
 from gpusampler.families.finish.predictions.bands import choose_bands
 from gpusampler.families.finish.predictions.conditions import Conditions, to_score
@@ -18,6 +19,7 @@ from gpusampler.families.finish.predictions.equating import Equating
 from gpusampler.families.finish.predictions.lattice import Lattice
 from gpusampler.families.finish.predictions.matching import Baseline
 from gpusampler.families.finish.predictions.posterior import Kinds, Races
+from gpusampler.families.finish.predictions.ranking import at_places
 from gpusampler.families.finish.time_scale import FRONT, TimeScale
 
 # How far a group's log time is expected to depart from the curves, before its runners are seen.
@@ -47,16 +49,16 @@ class OwnPace:
         )
         bands, draws = choose_bands(posterior, None), len(posterior.draws.sigma)
         self._centres = Kinds(bands.low, *bands).middle
-        group = (kinds.sex * len(bands.low) + bands.holding(kinds))[kind]
+        group = (kinds.sex * len(bands.low) + bands.holding(kinds)).astype(np.int16)[kind]
         sizes = np.bincount(group, minlength=len(posterior.sex_names) * len(bands.low))
         expected = _NEW_YEAR_DEPARTURE if course else _NEW_COURSE_DEPARTURE
         unknown = 1 / (1 + sizes * (expected / _QUANTILE_ERROR) ** 2)  # the share of a departure's variance
-        paces, seen = {}, []
-        for level in _LEVELS:
-            lag = pd.Series(self._curves.lags(kinds, kind, seconds, level, self._time_scale))
-            paces[level] = lag.quantile(level)
-            by_group = (lag - paces[level]).groupby(group).quantile(level)
-            seen.append(by_group.reindex(range(len(sizes)), fill_value=0).to_numpy())
+        paces, seen, members = {}, np.zeros((len(_LEVELS), len(sizes))), rows_by_code(group)
+        for level, departures in zip(_LEVELS, seen, strict=True):
+            lag = self._curves.lags(kinds, kind, seconds, level, self._time_scale)
+            paces[level] = np.quantile(lag, level)
+            for index, rows in members.items():
+                departures[index] = np.quantile(lag[rows], level) - paces[level]
         largest = np.choose(np.abs(seen).argmax(axis=0), seen)
         # A departure is shrunk towards zero, unless it is far beyond chance.
         surprise = (sizes >= _FEWEST_TO_SURPRISE) * sizes * (largest / (3 * _QUANTILE_ERROR)) ** 2
@@ -97,13 +99,13 @@ class OwnPace:
 class OwnField(Equating):
     """Percentiles among the runners themselves, taken as a sample of the field that the race draws."""
 
-    def __init__(self, standing: OwnPace, lattice: Lattice, reference: Kinds) -> None:
+    def __init__(self, standing: OwnPace, lattice: Lattice, reference: Kinds, counts: np.ndarray) -> None:
         super().__init__(standing, lattice, reference, standing.centre)
-        count = len(self.score)
+        count = counts.sum()
         ranks = np.unique(np.clip(np.rint(_KNOT_SHARES * (count + 1)), 1, count).astype(int))
 
         def rescored(scores: np.ndarray, of_runners: np.ndarray, shares: np.ndarray) -> np.ndarray:
-            knots, tie = np.unique(np.sort(of_runners)[ranks - 1], return_inverse=True)
+            knots, tie = np.unique(at_places(of_runners, counts, ranks), return_inverse=True)
             own = to_score(np.bincount(tie, shares) / np.bincount(tie))
             return np.interp(scores, knots, own) + scores - scores.clip(knots[0], knots[-1])
 

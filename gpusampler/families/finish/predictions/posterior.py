@@ -10,6 +10,7 @@ import pandas as pd
 
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
+from gpusampler.data.cells import median
 from gpusampler.data.checkpoints import MARATHON_KM
 from gpusampler.data.distances import distance_name, parse_distance
 from gpusampler.data.output import format_time
@@ -43,7 +44,7 @@ class Kinds(NamedTuple):
     def middle(self) -> np.ndarray:
         return np.where(np.isinf(self.high), self.low, (self.low + self.high) / 2)
 
-    def take(self, chosen: np.ndarray | list[int]) -> "Kinds":
+    def take(self, chosen: np.ndarray | list[int] | slice) -> "Kinds":
         return Kinds(self.sex[chosen], self.low[chosen], self.high[chosen])
 
 
@@ -68,7 +69,7 @@ class Posterior:
         self.race_names: list[str] = inputs["race_names"].tolist()
         self.course_names: list[str] = inputs["course_names"].tolist()
         self.race_sizes = np.bincount(inputs["race"])
-        self.kinds = Kinds(inputs["sex"].astype(int), inputs["age_low"], inputs["age_high"])
+        self.kinds = Kinds(inputs["sex"].astype(np.int32), inputs["age_low"], inputs["age_high"])
         self.is_reference = "reference" in self.fit.attrs
         self.notes: list[str] = []  # for the user, gathered as the analysis goes
 
@@ -107,10 +108,10 @@ class Posterior:
 
     def rows_of(self, races: Races) -> np.ndarray:
         """The fit's own runners in these races."""
-        return np.flatnonzero(np.isin(self.inputs["race"], races.indices))
+        return np.flatnonzero(np.isin(np.arange(len(self.race_names)), races.indices)[self.inputs["race"]])
 
     def typical_s(self, races: Races) -> float:
-        return float(np.median(self.inputs["finish_s"][self.rows_of(races)]))
+        return median(self.inputs["finish_s"][self.rows_of(races)])
 
     def km(self, races: Races) -> float:
         """NaN if it is not known. A trace without distances has a marathon where the times look like one."""
@@ -176,10 +177,15 @@ class Posterior:
             index, pairs = pd.factorize(kinds.sex + 1j * kinds.low, sort=True)
             return Kinds(pairs.real.astype(int), pairs.imag, pairs.imag), index
         shape = (len(self.sex_names), len(self.ages), len(self.ages))
-        keys = kinds.sex, self.model.ages.nearest(kinds.low), self.model.ages.nearest(kinds.high)
-        index, flat = pd.factorize(np.ravel_multi_index(keys, shape), sort=True)
-        sex, first, last = np.unravel_index(flat, shape)
-        return Kinds(sex, self.ages[first], self.ages[last]), index
+        keys = self.cell_of(kinds) * len(self.ages)
+        keys += self.model.ages.nearest(kinds.high)
+        occurs = np.bincount(keys) > 0
+        sex, first, last = np.unravel_index(np.flatnonzero(occurs), shape)
+        return Kinds(sex, self.ages[first], self.ages[last]), (occurs.cumsum(dtype=np.int32) - 1)[keys]
+
+    def cell_of(self, kinds: Kinds) -> np.ndarray:
+        """The index in `every_kind` of each entry's sex and lowest age."""
+        return self.model.ages.nearest(kinds.low) + kinds.sex * len(self.ages)
 
     def knows(self, kinds: Kinds) -> np.ndarray:
         """A model without curves knows nothing of a group in which it saw no runner."""
