@@ -15,6 +15,7 @@ from gpusampler.analysis.pointwise import Thinned, subsample
 from gpusampler.analysis.scoring import log_densities
 from gpusampler.core.errors import InputError, UnconvergedWarning
 from gpusampler.core.spelling import option
+from gpusampler.data.checksums import checksums
 from gpusampler.data.sources import Source
 from gpusampler.families.registry import family_of, models_with
 from gpusampler.mcmc.psis import highest_reliable_k
@@ -58,6 +59,7 @@ class _Scores:
     notes: Sequence[str] = ()
     figures: Mapping[str, float] = field(default_factory=dict)
     blocks: np.ndarray | None = None  # rows with one label are not independent
+    seen: bool = False  # the fit knows some of the rows by their values
 
 
 def compare(
@@ -73,7 +75,8 @@ def compare(
 
     Give the fits one by one, as a list, or in a mapping from their names. They are scored on `sources`, or
     else on the rows that they held out ("holdout"), or else by Pareto-smoothed leave-one-out ("loo"). That
-    takes `draws` draws, by default 400, and all rows or a sample of `max_rows`.
+    takes `draws` draws, by default 400, and all rows or a sample of `max_rows`. The `method` is "in-sample"
+    where `sources` hold fitted rows.
     """
     candidates, notes = _candidates(fits), list[str]()
     if method not in (None, *METHODS):
@@ -93,6 +96,7 @@ def compare(
         scores = [_held_out(each, rows) for each, rows in zip(candidates, shared, strict=True)]
     else:
         scores = [_from(log_densities(each.fit, sources, columns)) for each in candidates]
+        method = _method_on_file(candidates, scores, sources, notes)
     table = _ranked(candidates, scores, method, notes)
 
     if unfinished := [each for each in candidates if not is_reliable(each.fit)]:
@@ -204,6 +208,26 @@ def _method(
     return method
 
 
+def _method_on_file(
+    candidates: Sequence[_Candidate],
+    scores: Sequence[_Scores],
+    sources: Source | Sequence[Source],
+    notes: list[str],
+) -> str:
+    given = {file["sha256"] for file in checksums(sources)} - {None}
+    seen = [
+        each.name
+        for each, own in zip(candidates, scores, strict=True)
+        if own.seen or any(file["sha256"] in given for file in recorded(each.fit, "inputs", []))
+    ]
+    if seen:
+        notes.append(
+            f"Some of these rows were fitted by {', '.join(seen)}, which favours the more flexible model. "
+            "Give other rows, or no file."
+        )
+    return "in-sample" if seen else "holdout"
+
+
 def _held_out(candidate: _Candidate, rows: np.ndarray) -> _Scores:
     table = log_densities(candidate.fit, None, None)
     return _from(table.set_axis(np.flatnonzero(candidate.held_out)).reindex(rows))
@@ -215,6 +239,7 @@ def _from(table: pd.DataFrame) -> _Scores:
         table.attrs.get("of", ""),
         table.attrs.get("notes", ()),
         blocks=table["stay"].to_numpy() if "stay" in table else None,
+        seen=table.attrs.get("seen", False),
     )
 
 

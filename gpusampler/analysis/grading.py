@@ -46,7 +46,7 @@ from gpusampler.families.finish.predictions.matching import (
 from gpusampler.families.finish.predictions.own_field import OwnField, OwnPace
 from gpusampler.families.finish.predictions.posterior import Kinds, Posterior, Races, band_name, opened
 from gpusampler.trace.file import is_meant_as_trace
-from gpusampler.trace.reading import Fit, is_converged, mark_convergence
+from gpusampler.trace.reading import Fit, fitted_files, is_converged, mark_convergence
 
 _IMPOSSIBLE = "impossible time"
 _RELATIVE = (
@@ -137,7 +137,7 @@ def grade_in_blocks(
         if sources is not None and (sex, age) != (None, None):
             raise InputError("grade takes either a file or one row's values")
         table = grade_values(fit, outcome, age, sex) if sources is None else grade_rows(fit, sources, columns)
-        return _noted(LongTable(table), fit)
+        return _noted(LongTable(table), fit, [fit])
     if outcome is not None:
         raise InputError(f"{option('outcome')} needs a fit that was made with it")
     if (sources is None) == (time is None) or (sources is not None and (sex, age) != (None, None)):
@@ -166,11 +166,15 @@ def grade_in_blocks(
         entrants = read_entrants(posterior, sources, columns, distance=distance, keep_rows=True)
         graded = grader.every_row(entrants, races)
     posterior.notes += grader.remarks()
-    return _noted(graded, posterior)
+    return _noted(graded, posterior, grader.used)
 
 
-def _noted(table: LongTable, posterior: Posterior) -> LongTable:
-    marks = mark_convergence(posterior.noted(pd.DataFrame()), posterior.fit)
+def _noted(table: LongTable, posterior: Posterior, used: list[Posterior]) -> LongTable:
+    """At another distance the reference answers alone, and it is then no matter how the fit ended."""
+    marks = mark_convergence(
+        posterior.noted(pd.DataFrame()), (posterior if posterior in used else used[0]).fit
+    )
+    marks.attrs["fitted_files"] = fitted_files(posterior.fit)
     rows, results = table.rows.copy(deep=False), table.results
     rows.attrs |= marks.attrs
     return LongTable(rows, lambda block: {**results(block), **dict.fromkeys(marks, False)})
@@ -200,7 +204,7 @@ def grade_field(
     grader = _Grader(posterior, posterior.reference, None, leaders)
     table = grader.every_row(entrants, races)
     posterior.notes.append(f"Graded times are those of {posterior.describe(posterior.reference)}.")
-    return GradedField(_noted(table, posterior).whole(), entrants, posterior, grader.upsets)
+    return GradedField(_noted(table, posterior, grader.used).whole(), entrants, posterior, grader.upsets)
 
 
 def fit_and_sources(
@@ -246,6 +250,7 @@ class _Grader:
                 f"and this {posterior.model.settings.model} fit pools them"
             )
         self.leaders = leaders
+        self.used: list[Posterior] = []
         self.upsets: dict[str, pd.Series] = {}
         self.other = self.in_race and Conditions(posterior, self.in_race)
 
@@ -349,6 +354,7 @@ class _Grader:
     def _comparable(self, baseline: Baseline) -> Baseline:
         if self.in_race and baseline.posterior is not self.posterior:
             raise InputError(f"{option('in_race')} needs times of a distance that the fit has")
+        self.used.append(baseline.posterior)
         return baseline
 
     def _in_terms_of(self, other: Posterior, kinds: Kinds) -> Kinds:

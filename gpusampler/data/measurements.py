@@ -8,7 +8,15 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 from gpusampler.core.spelling import option
 from gpusampler.data.axes import GROUP_FIELDS, group_fields
-from gpusampler.data.cells import distinct_text, fold, plain_numbers, to_numbers, to_text
+from gpusampler.data.cells import (
+    distinct_cells,
+    distinct_text,
+    fold,
+    is_missing,
+    plain_numbers,
+    to_numbers,
+    to_text,
+)
 from gpusampler.data.headers import Columns, choice
 from gpusampler.data.losses import OVERLONG, first_reasons
 from gpusampler.data.races import categorical
@@ -58,12 +66,21 @@ def read_numbers(column: pd.Series, field: str) -> np.ndarray:
 
 def read_labels(column: pd.Series) -> pd.Categorical:
     """Labels that differ only in case, spacing, accents or a final stop are one group."""
-    codes, texts = distinct_text(column)
+    codes, cells = distinct_cells(column)
+    texts = _without_blanks(cells.to_pylist())
     keys = [re.sub(r"\.0*$", "", fold(text)) for text in texts]
     spelling: dict[str, str] = {}
     for index in np.argsort(-np.bincount(codes, minlength=len(texts)), kind="stable"):
         spelling.setdefault(keys[index], texts[index].strip())
     return categorical(codes, [spelling[key] for key in keys])
+
+
+def _without_blanks(texts: list[str]) -> list[str]:
+    """NA is R's mark of a missing value, but among codes such as EU it is one of them. None is a dose."""
+    named = [text.strip() for text in texts if not is_missing(text)]
+    codes = sum(len(text) > 1 and text.isalpha() and text.isupper() for text in named)
+    labels = {"none", "nil", *["na"] * (2 * codes >= len(named))}
+    return ["" if is_missing(text) and fold(text) not in labels else text for text in texts]
 
 
 def _unread(column: pd.Series, values: np.ndarray) -> str | None:

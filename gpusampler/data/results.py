@@ -33,6 +33,7 @@ from gpusampler.data.headers import (
 )
 from gpusampler.data.losses import count_reasons
 from gpusampler.data.overlaps import refuse_overlaps
+from gpusampler.data.rereading import once
 from gpusampler.data.runners import Field, read_field
 from gpusampler.data.sources import Source, expand_sources, refuse_repeats
 from gpusampler.data.tables import Table, read_table
@@ -136,20 +137,25 @@ def read_results(
     for item in items:
         path = item if isinstance(item, Path) else None
         score = partial(header_score, chosen=chosen)
-        table = read_table(item, score, header_row=header_row, sheet=chosen.get("sheet"), coded=True)
+        asked = path or id(item), *chosen.items()
+        table = once(
+            asked,
+            partial(read_table, item, score, header_row=header_row, sheet=chosen.get("sheet"), coded=True),
+        )
         pa.default_memory_pool().release_unused()  # or the parsed text would stay beside all that follows
         absent = _absent_choices(table, chosen) if len(items) > 1 else set()
         absent |= {field for field in optional if Columns(table, chosen).constant(field)}
         never_found &= absent
         try:
             own = {name: column for name, column in chosen.items() if name not in absent}
-            fields.append(read_field(Columns(table, own, own_categories), path, need, distance_km))
+            read = partial(read_field, Columns(table, own, own_categories), path, need, distance_km)
+            fields.append(once((asked, *need, distance_km), read))
         except InputError as error:
             raise InputError(f"{table.name}: {error}") from None
         limits.check_limit(sum(len(field.runners) for field in fields), limits.MAX_ROWS, "rows")
         if keep_rows:
             frames.append(_typed_frame(table.frame) if path and len(table.frame) else table.frame)
-        del table
+        del table, read
     for field in sorted(never_found):
         raise InputError(f"no file has a column {chosen[field]!r} for {field}")
     if "outcome" not in chosen:

@@ -8,6 +8,7 @@ import pandas as pd
 from gpusampler.core.errors import InputError
 from gpusampler.data.axes import Groups, with_axes
 from gpusampler.data.checking import check_reading
+from gpusampler.data.rereading import reading_once
 from gpusampler.data.sources import Source
 from gpusampler.families.registry import family_of
 from gpusampler.run.request import Request
@@ -41,13 +42,15 @@ def check(
     asked = {name: value for name, value in of_fit.items() if name not in _OF_RUN}
     request = Request(distance=distance, **asked)
     settings, prepare = request.settings("cpu"), family_of(request.model).prepare
-    facts = check_reading(sources, columns, distance)
     is_plain = request == Request(distance=distance) and not columns.keys() & {
         "outcome",
         "covariate",
         "group",
     }
-    if prepare and not is_plain:  # the reader alone cannot tell
+    if is_plain or not prepare:
+        return check_reading(sources, columns, distance)
+    with reading_once():  # the reader alone cannot tell
+        facts = check_reading(sources, columns, distance)
         try:
             prepare(sources, settings, columns)
             facts["problem"] = None

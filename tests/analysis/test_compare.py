@@ -48,6 +48,17 @@ def test_held_out_rows_are_paired(fitted, trace, capsys):
     np.testing.assert_allclose(table["standard_error"], [0, stats.sem(difference)], rtol=1e-3)
 
 
+def test_a_fitted_file_is_no_holdout(pair, town):
+    for rows, method in (
+        (town, "in-sample"),
+        (town[::2], "in-sample"),
+        (simulate_results(300, seed=6).assign(club="a"), "holdout"),
+    ):
+        table = gpusampler.compare(pair, sources=rows)
+        assert set(table["method"]) == {method}
+        assert any("were fitted by" in note for note in table.attrs["notes"]) == (method == "in-sample")
+
+
 def test_each_rows_score_is_numbered_as_in_the_input(town, tiny):
     rows = town[::5].astype({"finish_s": object})
     rows.iloc[3, rows.columns.get_loc("finish_s")] = "DNF"

@@ -164,6 +164,21 @@ def test_a_runner_with_no_club_is_kept_beside_sex():
     assert model.field.runners == 20
 
 
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        ("EU NA APAC", "APAC EU NA"),
+        ("boy NA girl", "boy girl"),
+        ("M NA F", "F M"),
+        ("None Low n/a", "Low None"),
+    ],
+)
+def test_a_mark_of_a_missing_value_may_be_a_label(cells, labels, tmp_path):
+    pd.DataFrame({"kind": cells.split() * 10, "y": range(30)}).to_csv(tmp_path / "rows.csv", index=False)
+    facts = gpusampler.check(tmp_path / "rows.csv", outcome="y", group="kind")
+    assert facts["groups"] == {"kind": dict.fromkeys(labels.split(), 10)}
+
+
 def test_the_commands_speak_of_the_outcome(trace, capsys):
     trial(20).to_csv("rows.csv", index=False)
     for line in (["grade", trace, "rows.csv"], ["table", trace, "--at", "1"], ["report", trace]):

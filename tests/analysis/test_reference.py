@@ -1,6 +1,7 @@
 """Grading with the shipped reference: with no fit, and as the prior of a small race's."""
 
 import io
+import warnings
 from importlib.resources import files
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 
 import gpusampler
-from gpusampler import InputError
+from gpusampler import InputError, UnconvergedWarning
 from gpusampler.cli.app import run
 from gpusampler.families.finish.curve_tree import UNSEEN
 from gpusampler.families.finish.predictions.conditions import Conditions
@@ -174,6 +175,16 @@ def test_an_unknown_distance_keeps_the_leaders_credit_in_a_slow_field():
 def test_the_same_effort_needs_a_distance_of_the_fit(fitted):
     with pytest.raises(InputError, match="`in_race` needs times of a distance that the fit has"):
         gpusampler.grade(fitted("fair"), time="1:50:00", sex="F", age=40, distance="half", in_race="2020")
+
+
+def test_a_fit_that_leaves_the_answer_to_the_reference_does_not_mark_it(fitted):
+    runner = {"sex": "F", "age": 40}
+    with pytest.warns(UnconvergedWarning):
+        assert "fit_converged" in gpusampler.grade(fitted("fair"), time="3:50:00", **runner)
+    with warnings.catch_warnings(action="error"):
+        assert "fit_converged" not in gpusampler.grade(
+            fitted("fair"), time="1:50:00", distance="half", **runner
+        )
 
 
 def test_prize_bands_hold_a_blank_category_and_the_youngest_and_oldest():

@@ -1,9 +1,11 @@
 import json
+from unittest.mock import Mock
 
 import pytest
 
 import gpusampler
 from gpusampler.cli.app import run
+from gpusampler.data import tables
 
 pytestmark = pytest.mark.usefixtures("flags_in_messages")
 
@@ -25,6 +27,13 @@ def test_text_names_the_columns(truth, save, capfd):
     text = capfd.readouterr().out
     for line in ("age = Años", "finish = finish_s (seconds)", "120 usable", "120 of them in valley-2020"):
         assert line in text
+
+
+@pytest.mark.parametrize("model", ["addp", "pacing"])
+def test_a_model_is_checked_without_reading_the_file_again(model, truth, save, monkeypatch):
+    path, read = save(truth), Mock(wraps=tables._read_bytes)
+    monkeypatch.setattr(tables, "_read_bytes", read)
+    assert gpusampler.check(path, model=model)["usable"] == len(truth) and read.call_count == 1
 
 
 def test_a_file_with_no_usable_row_says_why(truth):

@@ -27,6 +27,7 @@ def log_densities(
     posterior = Posterior(fit, "score")
     entrants = held_out_entrants(posterior) if sources is None else read_entrants(posterior, sources, columns)
     alike: dict[object, tuple[Conditions, list[np.ndarray]]] = {}  # races that the model does not tell apart
+    seen = False
     for name, rows in entrants.by_race().items():
         if (race := position(name, posterior.race_names)) is None:
             races = posterior.course_named(entrants.course.iloc[rows[0]])
@@ -34,6 +35,7 @@ def log_densities(
         else:
             races, runners = posterior.race(race), (entrants.kinds.take(rows), entrants.seconds[rows])
             if sources is not None and share_fitted(posterior, races, *runners) > 0.5:
+                seen = True
                 posterior.notes.append(
                     f"The fit has seen most of the rows of {name!r}, so their score is not held out."
                 )
@@ -47,7 +49,11 @@ def log_densities(
         kinds, kind = posterior.distinct(entrants.kinds.take(rows))
         values[rows] = _predictive(conditions, kinds, kind, entrants.seconds[rows])
     table = pd.DataFrame({"log_density": values, "skipped": entrants.skipped, "race": entrants.race})
-    table.attrs = {"of": posterior.outcome or "the finishing time in hours", "notes": posterior.notes}
+    table.attrs = {
+        "of": posterior.outcome or "the finishing time in hours",
+        "notes": posterior.notes,
+        "seen": seen,
+    }
     return table
 
 
