@@ -3,9 +3,11 @@
     python experiments/stable_means_right.py FILE... [--models pacing forecast] [--seeds 3] [--times 20]
 
 The long run makes `--times` as many iterations a chain as the longest default fit, and keeps their later
-half. It starts from an eighth of the usual clusters. Each figure is a default fit's worst distance from it,
-in the tolerances of the `stable` rule, and should be below 3. Forecasts are those of `predict` for a sample
-of the runners at several mats, and the density is that of `score`.
+half. It starts from an eighth of the usual clusters. The figures are a default fit's distances from it, in
+the tolerances of the `stable` rule, and should be below 3. They include the long run's own error.
+
+Forecasts are those of `predict` at every other mat, for runners of the last file whom no fit has seen. Each
+median and each end of an interval is one answer. The density is that of `score` on the same runners.
 """
 
 import argparse
@@ -45,25 +47,27 @@ def answers(fit, runners):
 
 
 def compare(model, options):
-    runners, fits = pd.read_csv(options.files[-1]), []
-    runners = runners.sample(min(RUNNERS, len(runners)), random_state=0)
+    *fields, last = map(pd.read_csv, options.files)
+    runners = last.sample(min(RUNNERS, len(last) // 2), random_state=0)
+    fields, fits = [*fields, last.drop(runners.index)], []
     for seed in range(options.seeds):
         began = time.process_time()
-        fit = gpusampler.fit(options.files, model=model, seed=seed, threads=options.threads)
+        fit = gpusampler.fit(fields, model=model, seed=seed, threads=options.threads)
         print(f"{model}, seed {seed}: {fit.attrs['status']} at {fit.attrs['draws']} draws,", end=" ")
         print(f"{time.process_time() - began:.0f} s of CPU", flush=True)
         fits.append(fit)
     half = options.times * max(fit.attrs["warmup"] + fit.attrs["draws"] for fit in fits) // 2
     start = {"start_clusters": max(1, int(fits[0]["posterior"]["clusters"].mean()) // 8)}
     given = {"chains": options.long_chains, "threads": options.threads, "options": start}
-    long = gpusampler.fit(options.files, model=model, seed=99, warmup=half, draws=half, **given)
+    long = gpusampler.fit(fields, model=model, seed=99, warmup=half, draws=half, **given)
     print(f"long run: {2 * half} iterations, {start} to {float(long['posterior']['clusters'].mean()):.0f}")
     right = answers(long, runners)
     for seed, fit in enumerate(fits):
         for name, (values, _) in answers(fit, runners).items():
-            errors = np.abs(values - right[name][0]) / right[name][1]
-            median, most, worst = np.nanquantile(errors, [0.5, 0.99, 1])
-            print(f"  seed {seed}, {name}: median {median:.2f}, 99% {most:.2f}, worst {worst:.2f}")
+            errors = np.ravel(np.abs(values - right[name][0]) / right[name][1])
+            errors = errors[~np.isnan(errors)]
+            figures = ", ".join(f"{x:.0%} {np.quantile(errors, x):.2f}" for x in (0.5, 0.9, 0.99, 1))
+            print(f"  seed {seed}, {name}: {figures}; {np.mean(errors > 3):.1%} above 3")
 
 
 def main():
@@ -72,7 +76,7 @@ def main():
     parser.add_argument("--models", nargs="+", default=["pacing", "forecast"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--times", type=int, default=20)
-    parser.add_argument("--long-chains", type=int, default=4)
+    parser.add_argument("--long-chains", type=int, default=8)
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "The fit has not converged")  # the long run may have too few chains

@@ -19,7 +19,7 @@ from gpusampler.data.segments import last_points, point_names, skip
 from gpusampler.data.sources import Source
 from gpusampler.data.times import parse_time
 from gpusampler.families.forecast.predictions import GaussianForecaster
-from gpusampler.families.forecasting import DAY_VARIATION
+from gpusampler.families.forecasting import is_first_release
 from gpusampler.families.registry import family_of, models_with
 from gpusampler.families.remembered import remembered_columns
 from gpusampler.trace.reading import Fit, inputs_of, mark_convergence, open_fit, require_model
@@ -27,7 +27,6 @@ from gpusampler.trace.reading import Fit, inputs_of, mark_convergence, open_fit,
 LEVELS = {"predicted": 0.5, "low": 0.05, "high": 0.95}
 ASSUMPTION = "forecasts assume that the runner finishes; low and high bound a 90% interval"
 
-COMPONENTS = 2000  # clusters pooled from the draws: few enough for a page to hold them all
 _FAN_RUNNERS = {"steady": 0.15, "typical": 0.5, "fading": 0.9}  # by quantile of the fade
 
 
@@ -61,7 +60,7 @@ def predict(
         np.nan if target is None else parse_time(target, float(typical_times(inputs, inputs["km"][-1])))
     )
     # A trace of 0.1.0 gives the answers that it gave, to the questions that it could be asked.
-    as_released = DAY_VARIATION not in inputs and clock is None
+    as_released = is_first_release(inputs) and clock is None
     if sources is not None:
         columns = remembered_columns(tree, sources, columns)
     view = View(
@@ -182,10 +181,9 @@ def open_forecasts(fit: Fit, purpose: str) -> xr.DataTree:
 def forecaster_of(
     fit: xr.DataTree, km: np.ndarray | None = None, components: int | None = None
 ) -> Forecaster:
-    """By default, a trace of 0.1.0 pools as many clusters as it did."""
     forecaster = family_of(fit.attrs["model"]).forecaster
     assert forecaster is not None
-    return forecaster(fit, km, components or (COMPONENTS if DAY_VARIATION in fit["constant_data"] else None))
+    return forecaster(fit, km, components)
 
 
 def _level_columns(quantiles: np.ndarray, place: str) -> dict[str, np.ndarray]:

@@ -100,7 +100,7 @@ def as_json(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def verdict(status: str) -> str:
-    stable = "stable (every answer is within its tolerance; the stricter R-hat rule is not met)"
+    stable = "stable (the judged answers are within their tolerances; the stricter R-hat rule is not met)"
     return {"converged": "converged", "stable": stable}.get(status, f"NOT CONVERGED ({status})")
 
 

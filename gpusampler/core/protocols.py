@@ -88,6 +88,9 @@ class Draws(Protocol):
     def read(self, name: str, *, most: int, step: int = 1) -> np.ndarray:
         """Every `step`-th row of a variable, shaped (chain, draw, ...), and thinned to about `most`."""
 
+    def pooled(self) -> Arrays:
+        """The snapshots that a mixture's predictions pool, and the `part` of the pool that each is in."""
+
 
 class Backend(Protocol):
     """Where kernels run. It is pickled for child processes."""

@@ -98,6 +98,13 @@ def last_points(times: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(times), -1, np.arange(times.shape[1])).max(axis=1, initial=-1)
 
 
+def distinct_rows(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows of a Boolean matrix, and which of them each row is."""
+    packed = np.ascontiguousarray(np.packbits(flags, axis=1))
+    _, examples, index = np.unique(packed.view(f"V{packed.shape[1]}"), return_index=True, return_inverse=True)
+    return flags[examples], index.ravel()
+
+
 def skip(results: Results, rows: np.ndarray, reason: str) -> Results:
     """The results with these rows skipped, unless they already are."""
     skipped = results.runners["skipped"]

@@ -12,7 +12,8 @@ from gpusampler.core.protocols import Arrays
 from gpusampler.data.segments import read_finishers
 from gpusampler.data.sources import Source
 from gpusampler.families.remembered import remembered_columns
-from gpusampler.trace.reading import inputs_of
+from gpusampler.mcmc.pooling import COMPONENTS, pool_snapshots
+from gpusampler.trace.reading import inputs_of, require_draws
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,6 +44,17 @@ def log_densities(
     table = runners[["skipped", "race"]].reset_index(drop=True).assign(log_density=densities)
     table.attrs = {"of": forecaster.scored, "notes": notes}
     return table
+
+
+def is_first_release(inputs: Arrays) -> bool:
+    """Whether 0.1.0 made the trace. It then gives the answers that it gave."""
+    return DAY_VARIATION not in inputs
+
+
+def pooled_snapshots(fit: "xr.DataTree", components: int | None) -> Arrays:
+    require_draws(fit)
+    snapshots = {str(name): values.to_numpy() for name, values in fit["snapshots"].data_vars.items()}
+    return pool_snapshots(snapshots, fit["snapshots"].sizes["draw"], components or COMPONENTS)
 
 
 def match_courses(courses: np.ndarray, runners: pd.DataFrame) -> np.ndarray:

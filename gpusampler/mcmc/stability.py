@@ -1,4 +1,4 @@
-"""The `stable` rule: every reported answer is known to a stated tolerance.
+"""The `stable` rule: the reported answers are known to stated tolerances, but for unusual runners' forecasts.
 
 A mixture of many clusters has arrangements that fit about equally well, and a chain stays in one. R-hat then
 fails on differences that no reader could see. This rule measures them in the answers' own units instead.
@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpusampler.core.protocols import Draws, Variable
+from gpusampler.core.protocols import Arrays, Draws, Variable
 from gpusampler.mcmc.convergence import MAX_DISAGREEMENT, next_in_series
+from gpusampler.mcmc.pooling import QUARTERS, pool_snapshots
 from gpusampler.mcmc.quantities import Stored
 from gpusampler.mcmc.weights import log_total
 
@@ -21,6 +22,9 @@ _CHECK_GROWTH = 1.25  # every further check is another chance to pass by luck
 NEW_POINTS, DENSITY_DRAWS = 2000, 400  # on which, and from how many snapshots a chain, densities are compared
 
 FORECAST_TOLERANCE = 0.02  # of the interval's width
+# The share of real runners' answers that must be within it. For a runner unlike all others, whom a few
+# clusters decide, no run of any practical length would do.
+RUNNERS_WITHIN = 0.9
 SHARE_TOLERANCE, SHARE_SDS = 0.005, 0.25  # whichever is more
 SEGMENT_TOLERANCE = 0.002  # of the segment's time
 
@@ -40,6 +44,12 @@ class StoredDraws:
         values = np.asarray(self.stored[name][:, :rows:step], float)
         shared = values.reshape(-1, self.superchain, *values.shape[1:]).swapaxes(1, 2)
         return shared.reshape(len(shared), -1, *values.shape[2:])
+
+    def pooled(self) -> Arrays:
+        snapshots = {
+            name: self.stored[name] for name, variable in self.variables.items() if variable.every > 1
+        }
+        return pool_snapshots(snapshots, self.variables["cluster_weight"].rows(self.count))
 
 
 @dataclass(frozen=True)
@@ -91,6 +101,16 @@ def forecast_error(quantiles: np.ndarray) -> float:
     """In tolerances, as are the others. The last axis runs from an interval's low end to its high end."""
     widths = (quantiles[..., -1:] - quantiles[..., :1]).mean(axis=(0, 1))
     return _worst(quantiles, FORECAST_TOLERANCE * widths)
+
+
+def runners_error(whole: np.ndarray, without: np.ndarray, shares: np.ndarray) -> float:
+    """Of forecasts (runners, levels) from a whole pool, by the jackknife over its parts.
+
+    `without` holds the forecasts with each part left out, and `shares` the parts' shares of the pool.
+    """
+    by_part = whole + (whole - without) * (1 / shares - 1)[:, None, None]
+    errors = monte_carlo_error(by_part.reshape(QUARTERS, 2, *whole.shape))
+    return float(np.quantile(errors / (FORECAST_TOLERANCE * (whole[:, -1:] - whole[:, :1])), RUNNERS_WITHIN))
 
 
 def share_error(shares: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from gpusampler.trace.records import Header, Progress
 
 _ENDINGS = {
     "converged": "Converged",
-    "stable": "Stable, with every answer within its tolerance",
+    "stable": "Stable, with the judged answers within their tolerances",
     "finished": "Not converged",
     "interrupted": "Interrupted and saved, not converged",
     "out of budget": "Out of budget and saved, not converged",

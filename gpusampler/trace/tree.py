@@ -5,7 +5,7 @@ from html import escape
 
 import xarray as xr
 
-_VERDICTS = {"converged": "converged", "stable": "stable: every answer is within its tolerance"}
+_VERDICTS = {"converged": "converged", "stable": "stable: the judged answers are within their tolerances"}
 
 
 class FitTree(xr.DataTree):

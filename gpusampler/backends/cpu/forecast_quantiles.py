@@ -1,6 +1,7 @@
 """Quantiles of each runner's mixture of normals, whose means are linear in the runner's splits."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,57 +11,128 @@ from gpusampler.backends.cpu.simd import (
     exp2,
     inlined,
     kernel,
+    largest,
     load,
+    log2,
     maximum,
     splat,
+    store,
     total,
     where_less,
 )
 
 NEGLIGIBLE = 1e-4  # a component this much less likely than a runner's likeliest is left out of the forecast
+_LOG2_E = 1 / math.log(2)
+
+
+class Scoring(NamedTuple):
+    """A component's log weight is offset - power (ν + d)/2 · log(1 + distance/ν), for d known values."""
+
+    distances: np.ndarray  # (runners, components)
+    offsets: np.ndarray  # (sets, components), in lanes
+    chosen: np.ndarray  # each runner's set
+    power: float
+    freedom: float  # ν, which may be infinite
+
+
+def in_lanes(values: np.ndarray, filler: float = 0) -> np.ndarray:
+    """As float32, with the last axis filled up to whole vectors."""
+    count = values.shape[-1]
+    padded = np.full((*values.shape[:-1], -(-count // LANES) * LANES), filler, np.float32)
+    padded[..., :count] = values
+    return padded
 
 
 @kernel
 def summarise_mixtures(
-    scores: np.ndarray,
+    scoring: Scoring,
     inputs: np.ndarray,
     lines: np.ndarray,
-    deviations: np.ndarray,
+    scales: np.ndarray,
     levels: np.ndarray,
     normal_scores: np.ndarray,
     limits: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`levels` and their `normal_scores` are shaped (runners, targets, levels), as the quantiles are."""
-    runners, components = scores.shape
-    quantiles, chances = np.empty(levels.shape), np.empty(runners)
-    kept = np.empty(components, np.uint32)
-    mixture = np.zeros((3, components + LANES), np.float32)  # weights, means and inverse deviations
-    for runner in range(runners):
-        peak, count = scores[runner].max(), 0
-        for component in range(components):
-            kept[count] = component
-            count += scores[runner, component] > peak + math.log(NEGLIGIBLE)
-        mixture[0, count : count + LANES] = 0
-        for index in range(count):
-            mixture[0, index] = math.exp(np.float32(scores[runner, kept[index]] - peak))
-        mixture[0, :count] /= mixture[0, :count].sum()
+    """`lines` (targets, inputs, components) and the inverse deviations `scales` are in lanes.
 
-        for target in range(lines.shape[1]):
-            first = second = 0.0
+    `levels` and their `normal_scores` are shaped (runners, targets, levels), as the quantiles are.
+    """
+    (targets, axes, width), runners = lines.shape, len(inputs)
+    quantiles, chances = np.empty(levels.shape), np.empty(runners)
+    weights, means, kept = (
+        np.zeros(width, np.float32),
+        np.empty(width, np.float32),
+        np.empty(width, np.uint32),
+    )
+    mixture = np.zeros((3, width + LANES), np.float32)  # weights, means and inverse deviations
+    for runner in range(runners):
+        _weigh(scoring, runner, axes - 1, weights)
+        count = 0
+        for component in range(width):
+            kept[np.uint64(count)], mixture[0, np.uint64(count)] = component, weights[component]
+            count += weights[component] > NEGLIGIBLE
+        _normalise(mixture, count)
+
+        for target in range(targets):
+            for first in range(0, width, LANES):
+                mean = splat(0)
+                for axis in range(axes - 1, -1, -1):  # the intercept, which is large, comes last
+                    mean += load(lines, (target * axes + axis) * width + first) * inputs[runner, axis]
+                store(means, first, mean)
             for index in range(count):
-                mean, deviation = 0.0, deviations[kept[index], target]
-                for axis in range(inputs.shape[1]):
-                    mean += lines[kept[index], target, axis] * inputs[runner, axis]
-                mixture[1, index], mixture[2, index] = mean, 1 / deviation
-                first += mixture[0, index] * mean
-                second += mixture[0, index] * deviation**2
+                mixture[1, index], mixture[2, index] = means[kept[index]], scales[target, kept[index]]
+            centre, spread = _moments(mixture, count)
             for level in range(levels.shape[2]):
-                guess = first + math.sqrt(second) * normal_scores[runner, target, level]
+                guess = centre + spread * normal_scores[runner, target, level]
                 quantiles[runner, target, level] = _quantile(
                     mixture, count, levels[runner, target, level], guess
                 )
         chances[runner] = min(_distribution(mixture, count, limits[runner])[0], 1.0)
     return quantiles, chances
+
+
+@kernel
+def _weigh(scoring: Scoring, runner: int, known: int, weights: np.ndarray) -> None:
+    """Fill in each component's weight over the largest."""
+    width, freedom, peak = len(weights), scoring.freedom, splat(-np.inf)
+    weights[scoring.distances.shape[1] :] = 0
+    for component in range(scoring.distances.shape[1]):
+        weights[component] = scoring.distances[runner, component]
+    for first in range(0, width, LANES):
+        distance = maximum(load(weights, first), 0)
+        score = load(scoring.offsets, scoring.chosen[runner] * width + first) * _LOG2_E
+        if freedom < np.inf:
+            score -= log2(1 + distance * (1 / freedom)) * (scoring.power * (freedom + known) / 2)
+        else:
+            score -= distance * (scoring.power / 2 * _LOG2_E)
+        store(weights, first, score)
+        peak = maximum(score, peak)
+    highest = largest(peak)
+    for first in range(0, width, LANES):
+        store(weights, first, exp2(load(weights, first) - highest))
+
+
+@kernel
+def _normalise(mixture: np.ndarray, count: int) -> None:
+    """Make the first `count` components a mixture by themselves."""
+    store(mixture, count, splat(0))
+    mass = splat(0)
+    for index in range(0, count, LANES):
+        mass += load(mixture, index)
+    scale = 1 / total(mass)
+    for index in range(0, count, LANES):
+        store(mixture, index, load(mixture, index) * scale)
+
+
+@kernel
+def _moments(mixture: np.ndarray, count: int) -> tuple[float, float]:
+    """The mean, and the root of the components' mean variance."""
+    mean = variance = splat(0)
+    for index in range(0, count, LANES):
+        weight, scale = load(mixture, index), load(mixture, 2 * mixture.shape[1] + index)
+        mean += weight * load(mixture, mixture.shape[1] + index)
+        variance += weight / maximum(scale * scale, 1e-9)
+    return total(mean), math.sqrt(total(variance))
 
 
 @kernel
@@ -71,7 +143,7 @@ def _quantile(mixture: np.ndarray, count: int, level: float, guess: float) -> fl
         below, density = _distribution(mixture, count, guess)
         low, high = (guess, high) if below < level else (low, guess)
         step = min(max((level - below) / density, -0.5), 0.5)
-        if abs(step) < 1e-5:
+        if abs(step) < 1e-4:  # the error left is of the order of its square over an sd
             return guess + step
         guess = guess + step if low < guess + step < high else (low + high) / 2
     return guess
@@ -113,8 +185,7 @@ def quantiles_by_chain(
                 mixture[0, count], mixture[1, count] = math.exp(score), means[runner, component]
                 mixture[2, count] = 1 / deviations[component]
                 count += 1
-        mixture[0, count : count + LANES] = 0
-        mixture[0, :count] /= mixture[0, :count].sum()
+        _normalise(mixture, count)
         for index, level in enumerate(levels):
             quantiles[chain, runner, index] = _quantile(mixture, count, level, means[runner, best])
     return quantiles

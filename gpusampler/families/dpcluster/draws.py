@@ -10,7 +10,7 @@ from gpusampler.backends.cpu.multivariate import assign
 from gpusampler.backends.cpu.small_matrices import invert_lower
 from gpusampler.backends.labelled import Key, Mixtures
 from gpusampler.backends.multivariate import gaussian_points
-from gpusampler.core.protocols import Draws
+from gpusampler.core.protocols import Arrays, Draws
 from gpusampler.families.dpcluster.algebra import log_diagonal, pack, unpack
 from gpusampler.mcmc.stability import DENSITY_DRAWS, NEW_POINTS, predictive_density_error
 from gpusampler.trace.reading import sample_draws
@@ -92,8 +92,8 @@ def mixtures(fit: "xr.DataTree", count: int) -> list[GaussianMixture]:
     return mixtures_of(sample_draws(fit, count, "snapshots"))
 
 
-def mixtures_of(draws: "xr.Dataset") -> list[GaussianMixture]:
-    return list(map(_unpadded, *(draws[name].to_numpy().astype(float) for name in _STORED)))
+def mixtures_of(draws: "xr.Dataset | Arrays") -> list[GaussianMixture]:
+    return list(map(_unpadded, *(np.asarray(draws[name], float) for name in _STORED)))
 
 
 def mixtures_by_chain(draws: Draws, most: int) -> list[list[GaussianMixture]]:

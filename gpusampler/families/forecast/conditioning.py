@@ -11,18 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from gpusampler.backends.cpu.forecast_quantiles import (
-    summarise_mixtures,
-)
+from gpusampler.backends.cpu.forecast_quantiles import Scoring, in_lanes, summarise_mixtures
 from gpusampler.backends.cpu.small_matrices import inverse_root
 from gpusampler.families.dpcluster.algebra import log_diagonal, lower_triangle, outer, times
 from gpusampler.families.forecasting import parts_of_segments
 
 WIDEST_LOG_SD = 1.0  # a nearly empty cluster can be wider, and its mean time would overflow
-TELLING_VALUES = (
-    4.5  # in choosing among clusters, a runner's age and splits count as at most this many values
-)
-LOWEST_POWER = 0.4
+# In choosing among clusters, a runner's age and splits count as at most so many values.
+TELLING_VALUES, LOWEST_POWER = 4.5, 0.4
+# Clusters are chosen by Student's tails. Under Gaussian ones, a single wide cluster of a single draw would
+# decide an unusual runner's forecast.
+FREEDOM = 16.0
 KM_LOG_SD = 0.03  # of one km's pace about its segment's, as Boston's 20k to halfway shows
 
 
@@ -66,47 +65,75 @@ class Gaussians:
 class Conditional:
     """Components split into the first `known` coordinates and the rest, the targets.
 
-    The densities of the known coordinates are raised to `power`.
+    The densities of the known coordinates are raised to `power`. A forecast gives them the tails of a Student
+    t with so many degrees of `freedom`.
     """
 
-    def __init__(self, gaussians: Gaussians, known: int, power: float = 1.0) -> None:
-        self._origin = np.median(gaussians.means[:, :known], axis=0)
+    def __init__(
+        self, gaussians: Gaussians, known: int, power: float = 1.0, freedom: float = math.inf
+    ) -> None:
+        self._origin, self._power, self._freedom = (
+            np.median(gaussians.means[:, :known], axis=0),
+            power,
+            freedom,
+        )
         means, covariances = gaussians.means[:, :known] - self._origin, gaussians.covariances
         roots = inverse_root(covariances[:, :known, :known])
         precisions = roots.mT @ roots
         pulls = times(precisions, means)
-        constants = log_diagonal(roots) - (pulls * means).sum(axis=1) / 2 - known / 2 * math.log(2 * math.pi)
+        self._peaks = power * (log_diagonal(roots) - known / 2 * math.log(2 * math.pi))
         rows, columns = lower_triangle(known)
-        quadratic = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
-        self._coefficients = power * np.column_stack([constants, pulls, quadratic]).T
+        quadratic = precisions[:, rows, columns] * np.where(rows == columns, 1, 2)
+        self._coefficients = np.column_stack([(pulls * means).sum(axis=1), -2 * pulls, quadratic]).T
 
         cross = covariances[:, known:, :known]
-        self._slopes = cross @ precisions
-        self._intercepts = gaussians.means[:, known:] - times(self._slopes, means)
-        variances = np.diagonal(covariances, axis1=1, axis2=2)[:, known:] - (self._slopes * cross).sum(axis=2)
-        self._deviations = np.sqrt(variances.clip(1e-10))
+        slopes = cross @ precisions
+        intercepts = gaussians.means[:, known:] - times(slopes, means)
+        variances = np.diagonal(covariances, axis1=1, axis2=2)[:, known:] - (slopes * cross).sum(axis=2)
+        lines = np.concatenate([intercepts[:, :, None], slopes], axis=2)
+        self._lines, self._scales = (
+            in_lanes(lines.transpose(1, 2, 0)),
+            in_lanes(variances.clip(1e-10).T ** -0.5),
+        )
 
     @classmethod
-    def tempered(cls, gaussians: Gaussians, known: int) -> "Conditional":
-        """For forecasts: given many splits, Gaussian tails rule clusters out on idle details."""
-        return cls(gaussians, known, np.clip(TELLING_VALUES / known, LOWEST_POWER, 1))
+    def tempered(cls, gaussians: Gaussians, known: int, freedom: float = math.inf) -> "Conditional":
+        """For forecasts: given many splits, plain densities rule clusters out on idle details."""
+        return cls(gaussians, known, float(np.clip(TELLING_VALUES / known, LOWEST_POWER, 1)), freedom)
 
     def log_densities(self, values: np.ndarray) -> np.ndarray:
-        """(runners, components), as one matrix product."""
+        """(runners, components), with Gaussian tails."""
+        return self._peaks - self._power / 2 * self._distances(values)
+
+    def forecast(
+        self,
+        values: np.ndarray,
+        log_weights: np.ndarray,
+        chosen: np.ndarray,
+        levels: np.ndarray,
+        limits: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Quantiles (runners, targets, levels), and the chance that the last target is below `limits`.
+
+        Each runner has the `chosen` row of `log_weights`.
+        """
+        sets, chosen = np.unique(chosen, return_inverse=True)
+        scoring = Scoring(
+            self._distances(values),
+            in_lanes(log_weights[sets] + self._peaks, -np.inf),
+            chosen,
+            self._power,
+            self._freedom,
+        )
+        inputs = np.column_stack([np.ones(len(values)), values - self._origin])
+        levels = np.broadcast_to(levels, (len(values), len(self._lines), levels.shape[-1])).copy()
+        return summarise_mixtures(scoring, inputs, self._lines, self._scales, levels, ndtri(levels), limits)
+
+    def _distances(self, values: np.ndarray) -> np.ndarray:
+        """Squared Mahalanobis distances (runners, components), as one matrix product."""
         centred = values - self._origin
         products = outer(centred, centred)[:, *lower_triangle(len(self._origin))]
         return np.column_stack([np.ones(len(values)), centred, products]) @ self._coefficients
-
-    def forecast(
-        self, values: np.ndarray, log_weights: np.ndarray, levels: np.ndarray, limits: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Quantiles (runners, targets, levels), and the chance that the last target is below `limits`."""
-        scores = self.log_densities(values)
-        scores += log_weights
-        lines = np.concatenate([self._intercepts[:, :, None], self._slopes], axis=2)
-        inputs = np.column_stack([np.ones(len(values)), values - self._origin])
-        levels = np.broadcast_to(levels, (len(values), lines.shape[1], levels.shape[-1])).copy()
-        return summarise_mixtures(scores, inputs, lines, self._deviations, levels, ndtri(levels), limits)
 
 
 def stretches_between(mats: np.ndarray, segments: int) -> np.ndarray:

@@ -1,26 +1,30 @@
 """The forecast model: its points, its clusters and what it is judged on."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from gpusampler.core.protocols import Arrays, Draws, Role, Variable
+from gpusampler.core.protocols import Arrays, Role, Variable
 from gpusampler.core.settings import Settings
 from gpusampler.data.segments import point_names
-from gpusampler.families.dpcluster.model import SNAPSHOT_EVERY, DPClusterModel, Reported
+from gpusampler.families.dpcluster.model import DPClusterModel, Reported
 from gpusampler.families.forecast.gaps import log_paces
 from gpusampler.families.forecast.inputs import SEXES, age_ranges, groups_of
 from gpusampler.families.forecast.probes import LEVELS, Probes
-from gpusampler.mcmc import stability
 
-# With these bounds, held-out forecasts are as accurate as with no bound, from 150 runners to 150,000.
+# For the same cost, more chains forecast as well as more clusters, and lower the Monte Carlo error.
 # With fewer than 24, a small field's chains have no room to leave their first arrangement.
-FEWEST_CLUSTERS, CLUSTERS_BY_ROOT, MOST_CLUSTERS = 24, 0.6, 120
-WARMUP = 50  # sweeps; Boston's probe forecasts have settled by 40
+FEWEST_CLUSTERS, CLUSTERS_BY_CUBE_ROOT, MOST_CLUSTERS = 24, 1.1, 120
+WARMUP = 40  # sweeps, by which the probe forecasts on Boston have settled
 TYPICAL_AGE, AGE_SD = 40.0, 11.0
 
 
-def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
+@dataclass(frozen=True, kw_only=True)
+class ForecastModel(DPClusterModel):
+    inputs: Arrays
+
+
+def build(inputs: Arrays, settings: Settings) -> ForecastModel:
     groups, races, sexes = groups_of(inputs)
     order = np.argsort(groups, kind="stable")  # the kernels are fastest on runs of one group
     rows, km = np.flatnonzero(~inputs["held_out"])[order], inputs["km"]
@@ -46,7 +50,8 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
         },
         of=probes.forecast,
     )
-    return DPClusterModel(
+    return ForecastModel(
+        inputs=inputs,
         values=np.column_stack([ages, paces]),
         groups=groups[order],
         settings=settings,
@@ -59,14 +64,8 @@ def build(inputs: Arrays, settings: Settings) -> DPClusterModel:
     )
 
 
-def answer_errors(model: DPClusterModel, draws: Draws) -> Iterator[tuple[str, float]]:
-    yield "the density", stability.recorded_density_error(draws)
-    # `predict` pools the snapshots alone.
-    yield "a forecast", stability.forecast_error(draws.read("forecast_min", most=2000, step=SNAPSHOT_EVERY))
-
-
 def _cluster_bound(runners: int) -> int:
-    return round(np.clip(CLUSTERS_BY_ROOT * runners**0.5, FEWEST_CLUSTERS, MOST_CLUSTERS))
+    return round(np.clip(CLUSTERS_BY_CUBE_ROOT * runners ** (1 / 3), FEWEST_CLUSTERS, MOST_CLUSTERS))
 
 
 def _dequantised(times: np.ndarray, races: np.ndarray, rng: np.random.Generator) -> np.ndarray:

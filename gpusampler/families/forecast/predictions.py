@@ -1,5 +1,6 @@
 """Forecasts from a fit of the `forecast` model, averaged over its draws."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -8,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.core.family import Question
-from gpusampler.families.dpcluster.draws import mixtures
+from gpusampler.core.protocols import Arrays
+from gpusampler.families.dpcluster.draws import GaussianMixture, mixtures, mixtures_of
 from gpusampler.families.forecast.conditioning import (
+    FREEDOM,
     Conditional,
     Gaussians,
     stretches_between,
@@ -17,14 +20,14 @@ from gpusampler.families.forecast.conditioning import (
 )
 from gpusampler.families.forecast.inputs import SEXES, age_ranges, groups_of, sex_codes
 from gpusampler.families.forecast.reweighting import Day
-from gpusampler.families.forecasting import on_fitted_courses
+from gpusampler.families.forecasting import is_first_release, on_fitted_courses, pooled_snapshots
 from gpusampler.mcmc.weights import log_total
 from gpusampler.trace.reading import inputs_of
 
 if TYPE_CHECKING:
     import xarray as xr
 
-COMPONENTS = 5000  # about so many clusters are pooled, from as many draws as that takes
+FIRST_RELEASE_COMPONENTS = 5000
 DAY_RUNNERS = 3000  # from which a new race's weights are learnt
 _BLOCK = 128
 _TINY = 1e-300
@@ -41,12 +44,17 @@ class GaussianForecaster:
     ) -> None:
         self._inputs = inputs = inputs_of(fit)
         self.km = inputs["km"] if km is None else km
-        widest = fit["snapshots"].sizes["cluster"]
-        draws = mixtures(fit, max(4, (components or COMPONENTS) // max(widest, 30) // 4 * 4))
-        means, covariances = np.vstack([d.means for d in draws]), np.vstack([d.covariances for d in draws])
-        self.gaussians = Gaussians.of_paces(means, covariances, inputs["km"]).divided(inputs["km"], self.km)
-        self._weights = np.hstack([draw.weights for draw in draws]) / len(draws)
-        self._draws = len(draws)
+        if is_first_release(inputs):
+            widest = max(fit["snapshots"].sizes["cluster"], 30)
+            draws = mixtures(fit, max(4, (components or FIRST_RELEASE_COMPONENTS) // widest // 4 * 4))
+        else:
+            draws = mixtures_of(pooled_snapshots(fit, components))
+        pooled = GaussianMixture.pooled(draws)
+        self.gaussians = Gaussians.of_paces(pooled.means, pooled.covariances, inputs["km"]).divided(
+            inputs["km"], self.km
+        )
+        self.freedom = freedom_of(inputs)
+        self._weights, self._draws = pooled.weights, len(draws)
         groups, self._races, self._sexes = groups_of(inputs)
         self._sizes = np.bincount(groups)
 
@@ -54,28 +62,10 @@ class GaussianForecaster:
         self, runners: pd.DataFrame, times: np.ndarray, question: Question, *, reweighted: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """With `reweighted`, a new race's weights are first fitted to its splits."""
-        segments, points = len(self.km), question.points
         log_weights, weight_set = self.log_weights(runners, times if reweighted else None)
-        levels = np.broadcast_to(question.levels, (len(times), len(points), question.levels.shape[-1]))
-        quantiles, chances = np.full(levels.shape, np.nan), np.full(len(times), np.nan)
-        for alike in _alike(runners, times):
-            last = alike.mats[-1]
-            if not len(ahead := np.flatnonzero(points > last)):
-                continue
-            stretches = np.vstack(
-                [stretches_between(alike.mats, segments), stretches_from(last, points[ahead], segments)]
-            )
-            conditional = Conditional.tempered(
-                self.gaussians.merged(stretches, alike.age_variance), 1 + len(alike.mats)
-            )
-            for rows, values in alike.blocks():
-                elapsed = times[rows, last]
-                limits = np.log(np.fmax(question.limit_s[rows] - elapsed, 1e-9))
-                remaining, chances[rows] = conditional.forecast(
-                    values, log_weights[weight_set[rows]], levels[rows[:, None], ahead], limits
-                )
-                quantiles[rows[:, None], ahead] = elapsed[:, None, None] + np.exp(remaining)
-        return quantiles, np.where(np.isnan(question.limit_s), np.nan, chances)
+        return forecast_arrivals(
+            self.gaussians, self.freedom, _ages(runners), times, (log_weights, weight_set), question
+        )
 
     def days_pooled(self, race: str, course: str) -> int:
         if race in self._inputs["race_names"]:
@@ -118,7 +108,7 @@ class GaussianForecaster:
         """Of the log paces between each runner's known `times`, given the age."""
         log_weights, weight_set = self.log_weights(runners, None)
         densities = np.empty(len(times))
-        for alike in _alike(runners, times):
+        for alike in _alike(_ages(runners), times):
             gaussians = self.gaussians.merged(stretches_between(alike.mats, len(self.km)), alike.age_variance)
             whole, age = Conditional(gaussians, 1 + len(alike.mats)), Conditional(gaussians, 1)
             for rows, values in alike.blocks():
@@ -157,7 +147,7 @@ class GaussianForecaster:
         densities = np.empty((2, len(times), self._weights.shape[1]), np.float32)
         totals = np.where(times == np.nanmax(times, axis=1, keepdims=True), times, np.nan)
         for known, into in zip((times, totals), densities, strict=True):
-            for alike in _alike(runners, known):
+            for alike in _alike(_ages(runners), known):
                 stretches = stretches_between(alike.mats, len(self.km))
                 gaussians = self.gaussians.merged(stretches, alike.age_variance)
                 conditional = Conditional.tempered(gaussians, 1 + len(alike.mats))
@@ -166,6 +156,44 @@ class GaussianForecaster:
                     scores -= scores.max(axis=1, keepdims=True)
                     into[rows] = np.exp(np.maximum(scores, -40), dtype=np.float32)
         return Day(densities, sex_codes(runners))
+
+
+def freedom_of(inputs: Arrays) -> float:
+    """Of the tails by which a forecast weighs the clusters."""
+    return math.inf if is_first_release(inputs) else FREEDOM
+
+
+def forecast_arrivals(
+    gaussians: Gaussians,
+    freedom: float,
+    ages: np.ndarray,
+    times: np.ndarray,
+    weighting: tuple[np.ndarray, np.ndarray],
+    question: Question,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For runners with these ranges of `ages`. `weighting` has sets of log weights, and each runner's set."""
+    segments, points = gaussians.means.shape[1] - 1, question.points
+    log_weights, weight_set = weighting
+    levels = np.broadcast_to(question.levels, (len(times), len(points), question.levels.shape[-1]))
+    quantiles, chances = np.full(levels.shape, np.nan), np.full(len(times), np.nan)
+    for alike in _alike(ages, times):
+        last = alike.mats[-1]
+        if not len(ahead := np.flatnonzero(points > last)):
+            continue
+        stretches = np.vstack(
+            [stretches_between(alike.mats, segments), stretches_from(last, points[ahead], segments)]
+        )
+        conditional = Conditional.tempered(
+            gaussians.merged(stretches, alike.age_variance), 1 + len(alike.mats), freedom
+        )
+        for rows, values in alike.blocks():
+            elapsed = times[rows, last]
+            limits = np.log(np.fmax(question.limit_s[rows] - elapsed, 1e-9))
+            remaining, chances[rows] = conditional.forecast(
+                values, log_weights, weight_set[rows], levels[rows[:, None], ahead], limits
+            )
+            quantiles[rows[:, None], ahead] = elapsed[:, None, None] + np.exp(remaining)
+    return quantiles, np.where(np.isnan(question.limit_s), np.nan, chances)
 
 
 @dataclass(frozen=True)
@@ -182,8 +210,11 @@ class _Alike:
             yield self.rows[start : start + _BLOCK], self.values[start : start + _BLOCK]
 
 
-def _alike(runners: pd.DataFrame, times: np.ndarray) -> Iterator[_Alike]:
-    ranges = age_ranges(runners["age_low"].to_numpy(float), runners["age_high"].to_numpy(float))
+def _ages(runners: pd.DataFrame) -> np.ndarray:
+    return age_ranges(runners["age_low"].to_numpy(float), runners["age_high"].to_numpy(float))
+
+
+def _alike(ranges: np.ndarray, times: np.ndarray) -> Iterator[_Alike]:
     seen, widths = ~np.isnan(times), ranges[:, 1] - ranges[:, 0]
     for rows in pd.Series(widths).groupby([widths, *np.packbits(seen, axis=1).T]).indices.values():
         mats = np.flatnonzero(seen[rows[0]])

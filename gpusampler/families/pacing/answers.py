@@ -1,11 +1,15 @@
 """How well a pacing fit knows what `patterns`, `predict` and `score` report."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from gpusampler.core.protocols import Draws
+from gpusampler.core.family import Question
+from gpusampler.core.protocols import Arrays, Draws
 from gpusampler.families.pacing.model import SNAPSHOT_EVERY, PacingModel
+from gpusampler.families.pacing.predictions import clusters_of
+from gpusampler.families.panel import panel_error
 from gpusampler.mcmc import stability
 
 MOST_DRAWS = 2000  # a chain; more would cost memory, and change no verdict
@@ -25,6 +29,25 @@ def answer_errors(model: PacingModel, draws: Draws) -> Iterator[tuple[str, float
         field = np.average(by_group[:, :, own], axis=2, weights=model.groups["runners"][own])
         yield "a segment of the field", stability.segment_error(field)
     yield "the density", _density_error(model, draws)
+    yield "the runners' forecasts", _runners_error(model, draws.pooled())
+
+
+def _runners_error(model: PacingModel, snapshots: Arrays) -> float:
+    profiles, weights = clusters_of(snapshots)
+    mixture = model.mixture(profiles, weights)
+    parts = snapshots["part"].repeat(
+        np.count_nonzero(~np.isnan(snapshots["cluster_profile"][:, :, 0]), axis=1)
+    )
+
+    def forecast(
+        rows: np.ndarray, times: np.ndarray, sets: np.ndarray, chosen: np.ndarray, question: Question
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return replace(mixture, weights=sets).forecast(times, chosen, question)
+
+    # The slight last component, for new clusters, counts with the first part.
+    return panel_error(
+        forecast, model.inputs["times"], model.km, model.inputs["group"], mixture.weights, np.append(parts, 0)
+    )
 
 
 def _density_error(model: PacingModel, draws: Draws) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpusampler.backends.dirichlet import BITS, FIXED_POINT, Assignment, Runners, Terms, lay_out
 from gpusampler.backends.labelled import Mixtures, Points
+from gpusampler.data.segments import distinct_rows
 
 LOWEST_SCORE = -1e30
 
@@ -69,10 +70,3 @@ class Fractions:
         sizes = swept.counts.sum(axis=1)
         logs = (swept.sums @ self._from_features + imputed_sums) / FIXED_POINT
         return np.column_stack([sizes, logs + np.outer(sizes - swept.missed[:, -1], self._log_centre)])
-
-
-def distinct_rows(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows of a Boolean matrix, and which of them each row is."""
-    packed = np.ascontiguousarray(np.packbits(flags, axis=1))
-    _, examples, index = np.unique(packed.view(f"V{packed.shape[1]}"), return_index=True, return_inverse=True)
-    return flags[examples], index.ravel()

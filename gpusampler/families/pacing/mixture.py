@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import gammaln, ndtr, ndtri
 
 from gpusampler.core.family import Question
-from gpusampler.data.segments import last_points
-from gpusampler.families.pacing.fractions import distinct_rows
+from gpusampler.data.segments import distinct_rows, last_points
 
 GRID = 192  # points at which a forecast's distribution function is evaluated
 GRID_REACH = 4.0  # in the log of the ratio, on either side of the usual one

@@ -7,17 +7,23 @@ import numpy as np
 import pandas as pd
 
 from gpusampler.core.family import Question
-from gpusampler.families.forecasting import on_fitted_courses, parts_of_segments
+from gpusampler.core.protocols import Arrays
+from gpusampler.families.forecasting import (
+    is_first_release,
+    on_fitted_courses,
+    parts_of_segments,
+    pooled_snapshots,
+)
 from gpusampler.families.pacing.groups import blend_groups
 from gpusampler.families.pacing.inputs import runners_of
 from gpusampler.families.pacing.mixture import DirichletMixture
 from gpusampler.families.pacing.model import PacingModel
+from gpusampler.mcmc.pooling import COMPONENTS
 from gpusampler.trace.reading import inputs_of, sample_draws, settings_of
 
 if TYPE_CHECKING:
     import xarray as xr
 
-COMPONENTS = 8000  # a fit of few runners has few clusters, and so gets the many draws that it needs
 SCORING_COMPONENTS = 20_000  # the density of an odd runner hangs on small clusters
 
 
@@ -30,7 +36,7 @@ class PacingForecaster:
     ) -> None:
         self._fit, self._model = fit, PacingModel(inputs_of(fit), settings_of(fit))
         self.km = self._model.km if km is None else km
-        self._components = components or COMPONENTS
+        self._components = components
         self._clusters = cache(self._read_clusters)
 
     def pooled(
@@ -64,11 +70,16 @@ class PacingForecaster:
     def fitted_runners(self) -> pd.DataFrame:
         return runners_of(self._model.inputs)
 
-    def _read_clusters(self, components: int) -> tuple[np.ndarray, np.ndarray]:
-        """Their profiles, and their weights by group."""
+    def _read_clusters(self, components: int | None) -> tuple[np.ndarray, np.ndarray]:
+        if not is_first_release(self._model.inputs):
+            return clusters_of(pooled_snapshots(self._fit, components))
         clusters = float(sample_draws(self._fit, 16)["clusters"].mean())
-        draws = sample_draws(self._fit, max(round(components / clusters), 4), "snapshots")
-        profiles = draws["cluster_profile"].transpose("sample", "cluster", "segment").to_numpy()
-        weights = draws["cluster_weight"].transpose("group", "sample", "cluster").to_numpy()
-        exists = ~np.isnan(profiles[:, :, 0])
-        return profiles[exists], weights[:, exists].astype(float) / len(profiles)
+        draws = sample_draws(self._fit, max(round((components or COMPONENTS) / clusters), 4), "snapshots")
+        return clusters_of({str(name): values.to_numpy() for name, values in draws.data_vars.items()})
+
+
+def clusters_of(snapshots: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    """Their profiles, and their weights by group."""
+    profiles, weights = snapshots["cluster_profile"], snapshots["cluster_weight"].swapaxes(0, 1)
+    exists = ~np.isnan(profiles[:, :, 0])
+    return profiles[exists], weights[:, exists].astype(float) / len(profiles)

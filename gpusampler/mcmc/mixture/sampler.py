@@ -42,8 +42,8 @@ _SHARED = "shared_"
 def batching(device: str, chains: int | None, rows: int) -> Batching:
     """The host's work on a batch is mostly fixed, so chains share it. Two batches overlap with kernels."""
     chains = chains or 4
-    if device == "cpu":
-        return Batching(chains, 2 if rows > KERNELS_DOMINATE else 4)
+    if device == "cpu" and rows > KERNELS_DOMINATE:
+        return Batching(chains, 2 if chains < 8 else 4)
     return Batching(chains, 4 * -(-chains // 8))  # half, in whole superchains
 
 

@@ -42,6 +42,7 @@ def calculator_data(found: SplitFindings) -> dict[str, Any]:
             "kmLogSd": conditioning.KM_LOG_SD,
             "tellingValues": conditioning.TELLING_VALUES,
             "lowestPower": conditioning.LOWEST_POWER,
+            "freedom": min(forecaster.freedom, 1e12),  # JSON has no infinity
         }
     else:
         assert isinstance(forecaster, PacingForecaster)

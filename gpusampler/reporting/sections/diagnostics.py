@@ -16,8 +16,9 @@ from gpusampler.trace.reading import account_of, inputs_of, settings_of
 
 _VERDICTS = {
     "converged": "The fit has converged.",
-    "stable": "The fit is stable: its chains agree on every reported answer within the stated tolerances, "
-    "but they have not met the stricter rule for convergence.",
+    "stable": "The fit is stable: its chains agree on the judged answers within the stated tolerances, "
+    "but they have not met the stricter rule for convergence. Any forecast for a runner with very unusual "
+    "splits is less sure than that.",
 }
 _REASONS = {
     "running": "It was still running, or had been killed, when this page was made.",

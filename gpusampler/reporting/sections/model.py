@@ -77,7 +77,7 @@ def _judged(fit: xr.DataTree) -> str:
     return (
         "A fit is judged on the quantities that its answers rest on"
         f"{': ' + listed(judged) if judged else ''}. Single clusters are not judged, because chains "
-        "number and arrange them differently while they agree on every answer."
+        "number and arrange them differently while they agree on the judged answers."
     )
 
 

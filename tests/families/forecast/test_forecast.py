@@ -40,12 +40,35 @@ def test_conditioning_matches_simulation():
     conditional = Conditional(Gaussians.of_paces(means, factors @ factors.mT, km).merged(stretches, 4 / 3), 2)
     known, log_weights, levels = (
         np.array([[42, np.log(3400)]]),
-        np.log([0.6, 0.4]),
+        np.log([[0.6, 0.4]]),
         np.array([0.05, 0.5, 0.95]),
     )
-    quantiles, chance = conditional.forecast(known, log_weights, levels, np.quantile(left, [0.3]))
+    quantiles, chance = conditional.forecast(
+        known, log_weights, np.zeros(1, int), levels, np.quantile(left, [0.3])
+    )
     assert (left[:, None] < quantiles[0, 0]).mean(axis=0) == pytest.approx(levels, abs=0.012)
     assert chance == pytest.approx(0.3, abs=0.012)
+
+
+@pytest.mark.parametrize("freedom", [5.0, np.inf])
+def test_clusters_are_weighed_by_tempered_student_densities(freedom):
+    """Each cluster's target is a point mass, so the chance below a limit is a sum of weights."""
+    rng, count = np.random.default_rng(0), 21
+    factors = rng.normal(size=(count, 2, 4))
+    means, covariances = np.c_[rng.normal(size=(count, 2)), np.arange(count)], np.zeros((count, 3, 3))
+    covariances[:, :2, :2], covariances[:, 2, 2] = factors @ factors.mT, 1e-4
+    known, priors = 3 * rng.normal(size=(6, 2)), rng.dirichlet(np.ones(count), 2)
+    chosen, limits = np.arange(6) % 2, np.arange(6) * 3.0 + 0.5
+    conditional = Conditional(Gaussians(means, covariances), 2, 0.7, freedom)
+    _, chances = conditional.forecast(known, np.log(priors), chosen, np.empty(0), limits)
+
+    densities = [
+        stats.multivariate_t(m[:2], c[:2, :2], df=freedom).pdf(known)
+        for m, c in zip(means, covariances, strict=True)
+    ]
+    weights = priors[chosen] * np.transpose(densities) ** 0.7
+    below = (weights * (np.arange(count) < limits[:, None])).sum(axis=1) / weights.sum(axis=1)
+    assert chances == pytest.approx(below, abs=1e-3)
 
 
 @pytest.mark.parametrize("at", ["10k", "20k", "35k"])

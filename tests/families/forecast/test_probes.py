@@ -20,5 +20,5 @@ def test_probes_match_plain_conditioning():
     known = np.column_stack([np.full(3, 44.0), np.log(elapsed)])
     for chain, own in enumerate(map(both.select, map(slice, edges, edges[1:]))):
         plain = Conditional(Gaussians.of_paces(own.means, own.covariances, km), 2)
-        left = plain.forecast(known, np.log(own.weights[0]), LEVELS, np.zeros(3))[0][:, 0]
+        left = plain.forecast(known, np.log(own.weights), np.zeros(3, int), LEVELS, np.zeros(3))[0][:, 0]
         np.testing.assert_allclose(60 * found[chain], elapsed[:, None] + np.exp(left), rtol=1e-4)

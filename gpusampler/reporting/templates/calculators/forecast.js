@@ -94,8 +94,9 @@
         roots.push([...row, sd]);
         scores.push((values[at] - mean) / sd);
       }
+      const distance = (clusters.freedom + values.length) * Math.log1p(dot(scores, scores) / clusters.freedom);
       return {
-        score: -power * (dot(scores, scores) / 2 + sum(roots.map((row) => Math.log(row.at(-1))))),
+        score: -power * (distance / 2 + sum(roots.map((row) => Math.log(row.at(-1))))),
         below: later.map(merged).map(conditioned).map(({ mean, sd }) => (value) => normal((value - mean) / sd)),
       };
     };
