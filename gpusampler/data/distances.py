@@ -30,7 +30,7 @@ _NO_PLAIN_RUN = re.compile(
 )
 _SHORTEST_KM, _LONGEST_KM = 0.1, 1000.0
 
-# World records and bests as they stood in 2025: km, and the men's and the women's seconds.
+# World records and bests of 2025 or 2026: km, and the men's and the women's seconds.
 _RECORDS = np.array(
     [
         (0.1, 9.58, 10.49),
@@ -42,7 +42,7 @@ _RECORDS = np.array(
         (MARATHON_KM, 7235, 7796),
         (50, 9523, 10794),
         (100, 21935, 23591),
-        (100 * MILE_KM, 39099, 45424),
+        (100 * MILE_KM, 39099, 44374),
     ]
 )
 _RECORD_MARGIN = 0.97  # records fall, and courses run downhill
