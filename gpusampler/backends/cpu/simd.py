@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import models, overload, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from gpusampler.backends.cpu.kernel_cache import KernelCache
 
@@ -26,7 +26,6 @@ WORDS = ir.VectorType(ir.IntType(32), LANES)
 _ROUNDER = FLOATS(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
 Vec: TypeAlias = Any  # for annotations
 
-inlined: Callable[..., Any] = numba.njit(forceinline=True, error_model="numpy")
 intrinsic: Callable[..., Any] = numba.extending.intrinsic
 
 # Minimax fits, highest power first: (2^f - 1)/f on [-1/2, 1/2], and log2(1 + f)/f on [√½ - 1, √2 - 1].
@@ -46,8 +45,21 @@ _LOG2 = (
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, to run without the GIL, and keep the machine code for later runs."""
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher = _compiled(function, nogil=True)
     dispatcher._cache = KernelCache(function)
+    return dispatcher
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A part of kernels, which Python cannot call."""
+    return _compiled(function, forceinline=True, no_cpython_wrapper=True)
+
+
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """Numba would compile a function again for each constant that a kernel passes to it."""
+    dispatcher: Any = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: template(tuple(map(types.unliteral, args)), kws)
     return dispatcher
 
 
@@ -97,9 +109,11 @@ _add, _subtract, _multiply, _divide = map(_arithmetic, ("fadd", "fsub", "fmul", 
 
 
 def _define_operators(emit: Callable[..., Any], *operators: Callable[..., Any]) -> None:
-    apply = intrinsic(lambda _, a, b: _lanewise(emit, a, b))
+    """Lowered in place, as `overload` would compile a function for each pair of types."""
     for each in operators:
-        overload(each)(lambda a, b: (lambda a, b: apply(a, b)) if vector in (a, b) else None)
+        type_callable(each)(lambda _: lambda a, b: vector if vector in (a, b) else None)
+        for kinds in ((VectorType, VectorType), (VectorType, types.Any), (types.Any, VectorType)):
+            lower_builtin(each, *kinds)(_lanewise(emit)[1])
 
 
 _define_operators(_add, operator.add, operator.iadd)
