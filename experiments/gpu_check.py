@@ -36,6 +36,7 @@ from threadpoolctl import threadpool_limits
 import gpusampler
 from gpusampler.backends.cpu.threads import available_threads
 from gpusampler.backends.cuda import device, shifted
+from gpusampler.backends.cuda.shifted_points import SCALARS
 from gpusampler.families.finish.forms import FINISH_MODELS
 from gpusampler.mcmc.convergence import MAX_R_HAT
 
@@ -50,22 +51,38 @@ PEER = Path(__file__).with_name("numpyro_addp.py")
 
 
 class Timeline:
-    """A back end whose every launch lies between two CUDA events."""
+    """A back end whose every launch, of a kernel or a graph, lies between two CUDA events."""
 
     def __init__(self, cupy: Any) -> None:
-        self._cuda = cupy.cuda
+        self._cuda, self._recording = cupy.cuda, False
         self.launches: list[tuple[str, Any, Any]] = []
         timeline = self
 
         class TimedKernel(cupy.RawKernel):
             def __call__(self, *arguments: Any, **options: Any) -> None:
-                start, end = cupy.cuda.Event(), cupy.cuda.Event()
-                start.record()
-                super().__call__(*arguments, **options)
-                end.record()
-                timeline.launches.append((self.name, start, end))
+                timeline._time(self.name, partial(super().__call__, *arguments, **options))
 
-        self.backend = device.CudaBackend(SimpleNamespace(cuda=cupy.cuda, RawKernel=TimedKernel))
+        class TimedBackend(device.CudaBackend):
+            def graph(self, launches: Callable[[], None]) -> Callable[[], None]:
+                timeline._recording = True
+                replay, timeline._recording = super().graph(launches), False
+
+                def timed() -> None:
+                    with self.queue:
+                        timeline._time("wide trajectory", replay)
+
+                return timed
+
+        self.backend = TimedBackend(SimpleNamespace(cuda=cupy.cuda, RawKernel=TimedKernel))
+
+    def _time(self, name: str, launch: Callable[[], None]) -> None:
+        if self._recording:
+            return launch()
+        start, end = self._cuda.Event(), self._cuda.Event()
+        start.record()
+        launch()
+        end.record()
+        self.launches.append((name, start, end))
 
     def take(self) -> pd.DataFrame:
         """The launches since the last call, with their lengths."""
@@ -140,7 +157,9 @@ def time_iterations(
     seconds *= not options.dry_run
     deadline = time.monotonic() + seconds
     with threadpool_limits(1):
-        batch = Iterations(model, options, timeline.backend, timeline.backend, seconds / 2)
+        batch = Iterations(
+            model, data_for(model, options), options.chains, timeline.backend, timeline.backend, seconds / 2
+        )
         sweeper = shifted.CudaShifted if model in FINISH_MODELS else type(batch.sampler.likelihood)
         with around(sweeper, "sweep", remember):
             batch.advance()  # also compiles whatever is left
@@ -170,7 +189,8 @@ def time_iterations(
 def repeat_sweep(sweep: Callable[..., Any], owner: Any, *arguments: Any) -> int:
     """Run a recorded sweep again, and give the clusters of all its chains."""
     if isinstance(owner, shifted.CudaShifted):
-        clusters = int(np.isfinite(arguments[1].log_weights[:, 0]).sum())
+        rows, _, _, slots = arguments[1]
+        clusters = int(np.isfinite(owner._backend.download(rows)[0][:, SCALARS : SCALARS + slots]).sum())
     else:
         clusters = len(arguments[0].parameters)
     for _ in range(REPEATS):
@@ -291,6 +311,7 @@ def main(arguments: list[str] | None = None) -> int:
     )
     parser.add_argument("-o", "--output", type=Path, default=Path("gpu_check.json"))
     add_data_options(parser)
+    parser.set_defaults(chains=64)
     parser.add_argument("--dry-run", action="store_true", help="take only a few steps of each part")
     options = parser.parse_args(arguments)
     try:

@@ -31,7 +31,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
         "--splits", nargs="+", help="results with splits (default: 160,000 simulated runners)"
     )
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the simulated runners")
-    parser.add_argument("--chains", type=int, default=64, help="in the measurements of one iteration")
+    parser.add_argument("--chains", type=int, help="in one iteration (default: a batch of the GPU's fit)")
 
 
 def data_for(model: str, options: argparse.Namespace) -> list[str] | pd.DataFrame:
@@ -49,11 +49,12 @@ class Iterations:
     """A batch of chains past its warm-up. Two are warmed up, for at most `seconds`, and then copied."""
 
     def __init__(
-        self, name: str, options: argparse.Namespace, warming: Backend, backend: Backend, seconds: float
+        self, name: str, data: Any, chains: int | None, warming: Backend, backend: Backend, seconds: float
     ) -> None:
-        chains = options.chains
+        family = family_of(name)
+        prepared = family.prepare(data, Settings(model=name), {})
+        chains = chains or family.batching("cuda", None, prepared.reading["used"]).chains_per_launch
         settings = Settings(model=name, chains=chains, chains_per_launch=chains)
-        prepared = family_of(name).prepare(data_for(name, options), settings, {})
         model = build_model(prepared.inputs, settings)
         self.runners, self.chains, self.warmup = prepared.reading["used"], range(chains), model.warmup
         sampler, few = model.sampler(warming), range(SETTLED_CHAINS)
@@ -66,13 +67,17 @@ class Iterations:
         self.state: Arrays = {
             name: x[source] if np.shape(x)[:1] == (SETTLED_CHAINS,) else x for name, x in state.items()
         }
-        self.sampler: Sampler = model.sampler(backend)
+        self.model, self.sampler = model, model.sampler(backend)
         self.iteration = self.warmup
 
     def advance(self) -> None:
+        self.state = self.next_state(self.sampler)
         self.iteration += 1
-        self.state = self.sampler.step(self.state, Iteration(0, self.chains, self.iteration, self.warmup))
-        self.sampler.record(self.state)
+
+    def next_state(self, sampler: Sampler) -> Arrays:
+        state = sampler.step(self.state, Iteration(0, self.chains, self.iteration + 1, self.warmup))
+        sampler.record(state)
+        return state
 
 
 def around(owner: type, method: str, wrapper: Callable[..., Any]) -> Any:

@@ -4,9 +4,9 @@
     python experiments/kernel_report.py host [--finish FILE...] [--splits FILE...] [--profile]
 
 `kernels` compiles each kernel with NVRTC and reads its machine code with nvdisasm. `host` runs iterations of
-one batch. Each kernel call goes through the CUDA launch code to a device that does nothing, and the CPU's
-kernel supplies the result off the clock. The ceiling is the iteration's time on one CPU core over the host's
-time: the most that any GPU could gain.
+one batch twice: on the CPU, and through the CUDA launch code to a device that does nothing, where each wait
+is answered with what the CPU found. The ceiling is the iteration's time on one CPU core over the host's time:
+the most that any GPU could gain.
 
 The inner loop is in instructions for each exponential. That is one runner-cluster pair in the sweep and the
 likelihood; the Dirichlet kernel takes five exponentials for four pairs. An H100's scheduler can issue 8
@@ -23,36 +23,48 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, nullcontext
+from copy import deepcopy
 from dataclasses import asdict
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from gpu_workloads import Iterations, add_data_options, around
+from gpu_workloads import Iterations, add_data_options, around, data_for
 from threadpoolctl import threadpool_limits
 
-from gpusampler.backends.cpu import dirichlet as cpu_dirichlet
-from gpusampler.backends.cpu import shifted as cpu_shifted
+from gpusampler.backends.cpu.counts import draw_tables
+from gpusampler.backends.cpu.dirichlet import CpuDirichlet
+from gpusampler.backends.cpu.labelled import CpuLabelled
 from gpusampler.backends.cpu.multivariate import CpuMultivariate
-from gpusampler.backends.cuda import dirichlet, multivariate, shifted
+from gpusampler.backends.cpu.shifted_chains import CpuChains
+from gpusampler.backends.cpu.shifted_summaries import CpuSummariser
 from gpusampler.backends.cuda.device import CudaBackend
+from gpusampler.backends.cuda.dirichlet import CudaDirichlet
 from gpusampler.backends.cuda.labelled import CudaLabelled
+from gpusampler.backends.cuda.multivariate import CudaMultivariate
+from gpusampler.backends.cuda.shifted_chains import CudaChains
+from gpusampler.backends.cuda.shifted_summaries import CudaSummariser
 from gpusampler.backends.cuda.source import load_source
 from gpusampler.backends.cuda.workspace import WARP, round_up
 from gpusampler.backends.select import CpuBackend
+from gpusampler.backends.shifted_chains import Conjugates
 
 # One multiprocessor of an H100.
 REGISTERS_A_QUARTER, REGISTER_UNIT, MOST_WARPS, MOST_BLOCKS = 16_384, 256, 64, 32
 H100_SHARED_BYTES, RESERVED_BYTES = 227 * 1024, 1024  # the most for a block, and what each block adds
 
+# The methods that wait for the device.
 TWINS = [
-    (shifted.CudaShifted, cpu_shifted.CpuShifted, ("sweep", "likelihood", "trajectory")),
-    (dirichlet.CudaDirichlet, cpu_dirichlet.CpuDirichlet, ("sweep", "impute")),
-    (multivariate.CudaMultivariate, CpuMultivariate, ("sweep",)),
+    (CudaChains, CpuChains, ("conjugates", "fetch", "curvature")),
+    (CudaSummariser, CpuSummariser, ("__call__",)),
+    (CudaDirichlet, CpuDirichlet, ("sweep", "impute")),
+    (CudaMultivariate, CpuMultivariate, ("sweep",)),
+    (CudaLabelled, CpuLabelled, ("look_up", "deal")),
 ]
 
 INSTRUCTION = re.compile(r"^\s+/\*[0-9a-f]+\*/\s+(?:@\S+\s+)?(\S+)(.*);")
@@ -161,59 +173,53 @@ def idle_backend() -> CudaBackend:
     return backend
 
 
-class HostClock:
-    """Gives each CUDA launcher a CPU twin, and adds up the time in launchers and in twins."""
+class Answers:
+    """Keeps what the CPU's twins return, and gives it to the CUDA launchers' callers in the same order."""
 
     def __init__(self, stack: ExitStack) -> None:
-        self.launching = self.in_twins = 0.0
-        self.profile: cProfile.Profile | None = None
+        self.kept: deque[Any] = deque()
+        self.keeping_seconds = 0.0
         for launcher, twin, methods in TWINS:
-            stack.enter_context(around(launcher, "__init__", partial(self._pair, twin)))
             for method in methods:
-                stack.enter_context(around(launcher, method, self._call))
-        for method in ("look_up", "deal"):
-            stack.enter_context(around(CudaLabelled, method, self._call))
+                stack.enter_context(around(twin, method, self._keep))
+                stack.enter_context(around(launcher, method, self._give))
 
-    @staticmethod
-    def _pair(
-        twin: Callable[..., Any], original: Callable[..., None], launcher: Any, *arguments: Any
-    ) -> None:
-        original(launcher, *arguments)
-        launcher.twin = twin(arguments[-1])
-        if hasattr(launcher, "labelled"):
-            launcher.labelled.twin = launcher.twin.labelled
-
-    def _call(self, original: Callable[..., Any], launcher: Any, *arguments: Any, **options: Any) -> Any:
+    def _keep(self, original: Callable[..., Any], twin: Any, *arguments: Any, **options: Any) -> Any:
+        answer = original(twin, *arguments, **options)
         began = time.thread_time()
+        self.kept.append(kept := deepcopy(answer))
+        if isinstance(kept, Conjugates) and kept.counts.shape[1] > 1:  # a GPU also draws an HDP's tables
+            shapes = arguments[0].alpha[:, None] * np.exp(arguments[0].log_top)
+            tables = draw_tables(kept.counts.astype(np.int64), shapes, np.random.default_rng(0))
+            self.kept[-1] = kept._replace(tables=tables)
+        self.keeping_seconds += time.thread_time() - began
+        return answer
+
+    def _give(self, original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         with np.errstate(all="ignore"):
-            original(launcher, *arguments, **options)
-        launched = time.thread_time()
-        if self.profile:
-            self.profile.disable()
-        result = getattr(launcher.twin, original.__name__)(*arguments, **options)
-        if self.profile:
-            self.profile.enable()
-        self.launching += launched - began
-        self.in_twins += time.thread_time() - launched
-        return result
+            original(*arguments, **options)
+        return self.kept.popleft()
 
 
 def host_row(model: str, options: argparse.Namespace) -> dict[str, object]:
-    backend = idle_backend()
+    backend, cpu = idle_backend(), CpuBackend()
+    profile = cProfile.Profile(time.thread_time) if options.profile else None
     with ExitStack() as stack, threadpool_limits(1):
-        clock = HostClock(stack)
-        batch = Iterations(model, options, CpuBackend(), backend, options.warm_seconds)
-        batch.advance()  # fills the caches
-        before, timings = asdict(backend.counters), []
-        clock.profile = cProfile.Profile(time.thread_time) if options.profile else None
-        with clock.profile or nullcontext():
-            for _ in range(options.iterations):
-                began, clock.launching, clock.in_twins = time.thread_time(), 0.0, 0.0
-                batch.advance()
-                timings.append((time.thread_time() - began - clock.in_twins, clock.launching, clock.in_twins))
-    if clock.profile:
-        pstats.Stats(clock.profile).strip_dirs().sort_stats("tottime").print_stats(16)
-    host, launching, kernels = 1000 * np.median(timings, axis=0)
+        batch = Iterations(model, data_for(model, options), options.chains, cpu, cpu, options.warm_seconds)
+        answers, launching, timings = Answers(stack), batch.model.sampler(backend), []
+        for number in range(1 + options.iterations):
+            if number == 1:  # the first fills the caches
+                before, timings = asdict(backend.counters), []
+            began, answers.keeping_seconds = time.thread_time(), 0.0
+            state = batch.next_state(batch.sampler)
+            answered = time.thread_time()
+            with profile if profile and number else nullcontext():
+                batch.next_state(launching)
+            timings.append((answered - began - answers.keeping_seconds, time.thread_time() - answered))
+            batch.state, batch.iteration = state, batch.iteration + 1
+    if profile:
+        pstats.Stats(profile).strip_dirs().sort_stats("tottime").print_stats(16)
+    on_cpu, host = 1000 * np.mean(timings, axis=0)
     each = {
         name: (count - before[name]) / options.iterations for name, count in asdict(backend.counters).items()
     }
@@ -223,12 +229,12 @@ def host_row(model: str, options: argparse.Namespace) -> dict[str, object]:
         "chains": len(batch.chains),
         "occupied clusters": round(batch.state["clusters"].mean()),
         "launches": round(each["launches"]),
-        "uploads": f"{each['uploads']:.0f} ({each['bytes_up'] / 1e6:.2f} MB)",
-        "downloads": f"{each['downloads']:.0f} ({each['bytes_down'] / 1e6:.2f} MB)",
+        "waits": f"{each['waits']:.3g}",
+        "MB up": f"{each['bytes_up'] / 1e6:.2f}",
+        "MB down": f"{each['bytes_down'] / 1e6:.2f}",
         "host ms": f"{host:.1f}",
-        "of which launch code": f"{launching:.1f}",
-        "CPU ms": f"{host - launching + kernels:.0f}",
-        "ceiling": f"{(host - launching + kernels) / host:.1f}",
+        "CPU ms": f"{on_cpu:.0f}",
+        "ceiling": f"{on_cpu / host:.1f}",
     }
 
 
@@ -241,7 +247,7 @@ def main(arguments: list[str] | None = None) -> None:
     add_data_options(parser)
     parser.add_argument("--models", nargs="+", default=["addp", "h-addp", "fair", "pacing", "forecast"])
     parser.add_argument("--warm-seconds", type=float, default=20, help="the most for each model's warm-up")
-    parser.add_argument("--iterations", type=int, default=3)
+    parser.add_argument("--iterations", type=int, default=4)
     parser.add_argument("--profile", action="store_true", help="list the host's costliest functions")
     options = parser.parse_args(arguments)
     if options.part == "kernels":

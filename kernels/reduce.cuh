@@ -22,7 +22,24 @@ __device__ __forceinline__ T warp_max(T value) {
     return value;
 }
 
-// Every thread of the block calls this, and gets the result. It is also a barrier.
+// Over each run of `lanes` lanes, which is a power of two.
+template <typename T>
+__device__ __forceinline__ T team_sum(T value, int lanes) {
+    for (int distance = lanes / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
+    return value;
+}
+
+// Every thread of the block calls these, and gets the result. They are also barriers.
+__device__ __forceinline__ float block_max(float value) {
+    __shared__ float of_warp[WARP];
+    value = warp_max(value);
+    if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = value;
+    __syncthreads();
+    for (int warp = 0; warp < blockDim.x / WARP; ++warp) value = fmaxf(value, of_warp[warp]);
+    __syncthreads();
+    return value;
+}
+
 template <typename T>
 __device__ __forceinline__ T block_sum(T value) {
     __shared__ T of_warp[WARP];

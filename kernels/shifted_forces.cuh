@@ -6,9 +6,11 @@
 // means) and OWN_WEIGHTS (whether row r has set r).
 #pragma once
 #include "reduce.cuh"
+#include "shifted_grid.cuh"
 #include "workspace.cuh"
 
 constexpr int WINDOW = 64, SEGMENT = 16;  // a bell covers four whole segments of the grid
+constexpr int TEAMS_A_WARP = WARP / TEAM;
 constexpr int TABLES = SHARED_MEANS ? 1 : ROUND;
 constexpr int BELL_STRIDE = WINDOW + QUAD;  // the padding here and in `ratios` spreads rows over the banks
 constexpr float LOG2_E = 1.44269504f, LN_2 = 0.693147181f;
@@ -28,8 +30,8 @@ __device__ __forceinline__ float sum_over(float value) {
 struct Grid {
     int points, atoms, words;  // words of 32 atoms
     const int* row_weights;
-    const float* row_basis;  // [row][dimension], in grid points
-    float centre;
+    const float* row_basis;  // [row][dimension]
+    float centre, per_spacing;  // a mean is centre + row_basis · location, from the grid's origin
     float* data;      // [row][point]
     float* bells;     // [slot][table][point % WINDOW]
     float* places;    // [slot][table]: the mean, in grid points
@@ -37,6 +39,26 @@ struct Grid {
     float* ratios;    // [row of the round][point]
     float* by_size;   // [slot][row]
     float* by_mean;   // [slot][row], by mean/σ
+
+    __device__ __forceinline__ Grid(const Settings& settings, const int* row_weights, const float* row_basis, float centre)
+        : points(settings.points), atoms(settings.atoms), words((settings.atoms + 31) / 32), row_weights(row_weights),
+          row_basis(row_basis), centre(centre - settings.origin), per_spacing(1 / settings.spacing) {}
+
+    // Whole warps visit slots, so that their shuffles are complete. Those past `atoms` touch no others.
+    __device__ __forceinline__ int slots() const { return (atoms + TEAMS_A_WARP - 1) / TEAMS_A_WARP * TEAMS_A_WARP; }
+    template <typename Work>
+    __device__ __forceinline__ void each_slot(Work work) const {
+#pragma unroll 1
+        for (int slot = threadIdx.x / TEAM; slot < slots(); slot += blockDim.x / TEAM) work(slot);
+    }
+
+    __device__ __forceinline__ void take_tables(Workspace& space) {
+        bells = space.take(slots() * TABLES * BELL_STRIDE), places = space.take(slots() * TABLES);
+        reach = space.take<unsigned>(2 * reach_size()), ratios = space.take(ROUND * (points + QUAD));
+    }
+    __device__ __forceinline__ void take_rows(Workspace& space, int most_slots) {
+        data = space.take(ROWS * points), by_size = space.take(most_slots * ROWS), by_mean = space.take(most_slots * ROWS);
+    }
 
     __device__ __forceinline__ int reach_size() const { return TABLES * (points / SEGMENT) * words; }
     __device__ __forceinline__ int group_of(int row) const {
@@ -56,6 +78,7 @@ struct Grid {
 #pragma unroll 4
         for (int dimension = 0; dimension < DIMENSIONS; ++dimension)
             place += __ldg(row_basis + row * DIMENSIONS + dimension) * location[dimension];
+        place *= per_spacing;
         const int window = window_of(place);
         if (lane == 0) places[slot * TABLES + table] = place;
         unsigned* covered = reach + parity * reach_size() + (table * (points / SEGMENT) + window / SEGMENT) * words;
@@ -145,6 +168,22 @@ struct Grid {
             total = sum_over<WINDOW_LANES>(total), pull = sum_over<WINDOW_LANES>(pull);
             if (inside && lane == 0) by_size[slot * ROWS + row] = total, by_mean[slot * ROWS + row] = pull;
         }
+        return squares;
+    }
+
+    // All three phases, with `reach` clear for this parity. Leaves it so, and gives what `sum_under_bells` does.
+    __device__ __forceinline__ float round(int first_row, int parity, const float* location, const float* sizes,
+                                           float per_point) const {
+        each_slot([&](int slot) {
+            __syncwarp();  // the team has moved its location, and read its last bells
+            tabulate_bells(first_row, parity, slot, location + slot * DIMENSIONS, per_point);
+        });
+        __syncthreads();
+        divide_data(first_row, parity, sizes);
+        __syncthreads();
+        clear_reach(parity);
+        float squares = 0;
+        each_slot([&](int slot) { squares += sum_under_bells(first_row, slot, sizes, per_point); });
         return squares;
     }
 };

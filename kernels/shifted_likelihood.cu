@@ -10,20 +10,21 @@ constexpr int DERIVATIVES = GRADIENT ? COEFFICIENTS : 0;
 // A row of `out` is Σ log2 of the unnormalised density, then any gradient of the natural log by coefficient.
 // `weights`, the runners that each value stands for, may be null.
 extern "C" __global__ void __launch_bounds__(WARP, 16)
-likelihood(const float* __restrict__ values, const float* __restrict__ knots, const int* __restrict__ chunks,
-           const float* __restrict__ warps, const float* __restrict__ log_weights,
-           const float* __restrict__ means, const float* __restrict__ scales, int warp_count, int weight_sets,
-           int mean_sets, int slots, float bits, float* scratch, int floats, double* __restrict__ out,
+likelihood(const float* __restrict__ values, long long values_stride, const float* __restrict__ knots,
+           const int* __restrict__ chunks, const float* __restrict__ basis, float centre, const float* __restrict__ warps,
+           int warp_count, const float* __restrict__ mixtures, int sets, int dimensions, int slots,
+           float bits, float* scratch, int floats, double* __restrict__ out,
            const float* __restrict__ weights) {
     const int lane = threadIdx.x;
-    const Chunk chunk = find_chunk(chunks, warps, log_weights, means, scales, warp_count, weight_sets, mean_sets, slots);
     Workspace space = own_workspace(scratch, floats);
+    const Mixture mixture(mixtures, blockIdx.y, sets, dimensions, slots);
+    const Chunk chunk = find_chunk(values, values_stride, chunks, warps, warp_count, mixture, dimensions, slots, basis, centre, space);
     Near near{space.take<float2>(slots), space.take<int>(slots)};
 
     double log_density = 0;
     float gradient[COEFFICIENTS] = {};
     for (int start = chunk.first; start < chunk.stop; start += TILE) {
-        const Runners runners(values, knots, chunk, start, bits, near);
+        const Runners runners(knots, chunk, start, bits, near);
         float density[PER_LANE] = {}, pull[PER_LANE] = {}, logs = 0;
 #pragma unroll 4
         for (int index = 0; index < near.count; ++index) {

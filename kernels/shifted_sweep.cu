@@ -48,24 +48,25 @@ __device__ __forceinline__ void draw(const Runners& runners, const Near& near, c
 
 // A row of `out` is each slot's size, each slot's sum of residuals, and the sum of their squares.
 extern "C" __global__ void __launch_bounds__(WARP, 16)
-sweep(const float* __restrict__ values, const float* __restrict__ knots, const int* __restrict__ chunks,
-      const float* __restrict__ warps, const float* __restrict__ log_weights,
-      const float* __restrict__ means, const float* __restrict__ scales, int warp_count, int weight_sets,
-      int mean_sets, int slots, float bits, float* scratch, int floats, float* __restrict__ out,
-      unsigned long long seed, unsigned iteration, const unsigned* __restrict__ chain_numbers) {
+sweep(const float* __restrict__ values, long long values_stride, const float* __restrict__ knots,
+      const int* __restrict__ chunks, const float* __restrict__ basis, float centre, const float* __restrict__ warps,
+      int warp_count, const float* __restrict__ mixtures, int sets, int dimensions, int slots,
+      float bits, float* scratch, int floats, float* __restrict__ out,
+      unsigned long long seed, unsigned iteration, unsigned first_chain) {
     const int lane = threadIdx.x;
-    const Chunk chunk = find_chunk(chunks, warps, log_weights, means, scales, warp_count, weight_sets, mean_sets, slots);
     Workspace space = own_workspace(scratch, floats);
+    const Mixture mixture(mixtures, blockIdx.y, sets, dimensions, slots);
+    const Chunk chunk = find_chunk(values, values_stride, chunks, warps, warp_count, mixture, dimensions, slots, basis, centre, space);
     Near near{space.take<float2>(slots), space.take<int>(slots)};
     int *sizes = space.take<int>(slots), *tile_sums = space.take<int>(slots);
     float* sums = space.take(slots);
 #pragma unroll 1
     for (int slot = lane; slot < slots; slot += WARP) sizes[slot] = 0, tile_sums[slot] = 0, sums[slot] = 0;
 
-    const unsigned chain = chain_numbers[blockIdx.y];
+    const unsigned chain = first_chain + blockIdx.y;
     float squares = 0;
     for (int start = chunk.first; start < chunk.stop; start += TILE) {
-        const Runners runners(values, knots, chunk, start, bits, near);
+        const Runners runners(knots, chunk, start, bits, near);
         float uniforms[PER_LANE], total[PER_LANE], residuals[PER_LANE], largest = 0x1p-20f;
         int chosen[PER_LANE];
 #pragma unroll

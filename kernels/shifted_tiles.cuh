@@ -7,6 +7,7 @@
 // Distances are scaled so that log2 density = log weight - distance².
 #pragma once
 #include "reduce.cuh"
+#include "shifted_mixture.cuh"
 #include "shifted_warp.cuh"
 #include "workspace.cuh"
 
@@ -19,7 +20,8 @@ constexpr float LOG2_E = 1.44269504f, FAR_BELOW = -3e38f;
 struct Chunk {
     int first, stop, slots;
     float scale;
-    const float *warp, *log_weights, *means;  // an unused slot's log weight is hugely negative, but finite
+    const float *values, *warp;
+    float2* terms;  // each slot's log2 weight, which is hugely negative but finite if it is unused, and scaled mean
 };
 
 // The clusters near a tile, last slot first.
@@ -31,13 +33,23 @@ struct Near {
     bool shared;  // whether that serves every runner of the tile
 };
 
-__device__ __forceinline__ Chunk find_chunk(const int* __restrict__ chunks, const float* warps,
-                                            const float* log_weights, const float* means, const float* scales,
-                                            int warp_count, int weight_sets, int mean_sets, int slots) {
+// Chains may have values of their own, `values_stride` apart. `basis` is [set of means][dimension].
+__device__ __forceinline__ Chunk find_chunk(const float* values, long long values_stride, const int* __restrict__ chunks,
+                                            const float* warps, int warp_count, const Mixture& mixture, int dimensions,
+                                            int slots, const float* __restrict__ basis, float centre, Workspace& space) {
     const long long chain = blockIdx.y;
     const int* fields = chunks + blockIdx.x * CHUNK_FIELDS;
-    return {fields[0], fields[1], slots, scales[chain], warps + (chain * warp_count + fields[2]) * COEFFICIENTS,
-            log_weights + (chain * weight_sets + fields[3]) * slots, means + (chain * mean_sets + fields[4]) * slots};
+    const Chunk chunk{fields[0], fields[1], slots, mixture.scale(), values + chain * values_stride,
+                      warps + (chain * warp_count + fields[2]) * COEFFICIENTS, space.take<float2>(slots)};
+#pragma unroll 1
+    for (int slot = threadIdx.x; slot < slots; slot += WARP) {
+        float mean = centre;
+        for (int i = 0; i < dimensions; ++i) mean += basis[fields[4] * dimensions + i] * mixture.location[slot * dimensions + i];
+        const float log_weight = mixture.log_weights[fields[3] * slots + slot];
+        chunk.terms[slot] = make_float2((log_weight < -1e30f ? -1e30f : log_weight) * LOG2_E, mean * chunk.scale);
+    }
+    __syncwarp();
+    return chunk;
 }
 
 __device__ __forceinline__ long long block_rank() { return (long long)blockIdx.y * gridDim.x + blockIdx.x; }
@@ -49,9 +61,6 @@ __device__ __forceinline__ Workspace own_workspace(float* scratch, int floats) {
 // Lists the clusters within `bits` of the likeliest anywhere from `low` to `high`.
 __device__ __forceinline__ void find_near(Near& near, const Chunk& chunk, float low, float high, float bits) {
     const int lane = threadIdx.x;
-    auto term_of = [&](int slot) {
-        return make_float2(chunk.log_weights[slot] * LOG2_E, chunk.means[slot] * chunk.scale);
-    };
     auto best_case = [&](float2 term) {
         const float nearest = term.y - fminf(fmaxf(term.y, low), high);
         return term.x - nearest * nearest;
@@ -59,7 +68,7 @@ __device__ __forceinline__ void find_near(Near& near, const Chunk& chunk, float 
     float highest = FAR_BELOW, assured = FAR_BELOW;
 #pragma unroll 1
     for (int slot = lane; slot < chunk.slots; slot += WARP) {
-        const float2 term = term_of(slot);
+        const float2 term = chunk.terms[slot];
         const float farthest = fmaxf(term.y - low, high - term.y);
         highest = fmaxf(highest, best_case(term));
         assured = fmaxf(assured, term.x - farthest * farthest);
@@ -72,7 +81,7 @@ __device__ __forceinline__ void find_near(Near& near, const Chunk& chunk, float 
 #pragma unroll 1
     for (int top = chunk.slots - 1; top >= 0; top -= WARP) {
         const int slot = top - lane;
-        const float2 term = term_of(max(slot, 0));
+        const float2 term = chunk.terms[max(slot, 0)];
         const bool keep = slot >= 0 && !(best_case(term) < assured - bits);  // NaN stays, and spreads
         const unsigned kept = __ballot_sync(ALL_LANES, keep);
         if (keep) {
@@ -90,12 +99,11 @@ struct Runners {
     Warped warped[PER_LANE];
     float scaled[PER_LANE], peak[PER_LANE];  // peak is a runner's reference exponent, less the tile's
 
-    __device__ __forceinline__ Runners(const float* __restrict__ values, const float* __restrict__ knots,
-                                       const Chunk& chunk, int start, float bits, Near& near) {
+    __device__ __forceinline__ Runners(const float* __restrict__ knots, const Chunk& chunk, int start, float bits, Near& near) {
         const int last = min(start + TILE, chunk.stop) - 1;
 #pragma unroll
         for (int i = 0; i < PER_LANE; ++i) {
-            warped[i] = apply_warp(values[min(start + i * WARP + (int)threadIdx.x, last)], chunk.warp, knots);
+            warped[i] = apply_warp(chunk.values[min(start + i * WARP + (int)threadIdx.x, last)], chunk.warp, knots);
             scaled[i] = __fmul_rn(warped[i].y, chunk.scale);  // never fused, so every use has the same bits
         }
         const float first_end = __shfl_sync(ALL_LANES, scaled[0], 0);

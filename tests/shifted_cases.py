@@ -1,11 +1,16 @@
 """Small inputs for the kernels of the shifted Gaussian likelihood, and that likelihood in SciPy."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
-from gpusampler.backends.shifted import Dynamics, Field, Phase, ShiftedMixture
+from gpusampler.backends.cpu.shifted import CpuShifted
+from gpusampler.backends.cuda.shifted import CudaShifted
+from gpusampler.backends.cuda.shifted_points import Mixtures, as_rows
+from gpusampler.backends.cuda.shifted_trajectory import Constants, Trajectories
+from gpusampler.backends.shifted import Dynamics, Field, LogLikelihood, Phase, ShiftedMixture, Tallies
 from gpusampler.core.protocols import Iteration
 from gpusampler.families.finish.warps import STRETCH_KNOTS
 
@@ -26,6 +31,59 @@ LAYOUTS = {
     "many groups": Layout(groups=37),
     "own means": Layout(groups=2, mean_sets=5, dimensions=18),
 }
+
+
+def passes_on(backend, field):
+    return CpuShifted(field) if backend.name == "cpu" else HostedPasses(backend, field)
+
+
+class HostedPasses:
+    """The CUDA passes behind the CPU's interface. Each set of means is one dimension of the locations."""
+
+    def __init__(self, backend, field):
+        self.backend, self.field = backend, field
+        self.passes = CudaShifted(
+            backend, replace(field, mean_basis=np.eye(len(field.mean_basis)), mean_centre=0)
+        )
+
+    def _upload(self, warp, mixture):
+        log_weights, means, sigma = mixture
+        unread = np.zeros((len(sigma), 3 + means.shape[2]))
+        warps, rows = self.backend.upload(
+            warp.astype(np.float32), as_rows(sigma, unread, log_weights, means.mT)
+        )
+        return warps, Mixtures(rows, log_weights.shape[1], *means.shape[1:])
+
+    def sweep(self, warp, mixture, iteration):
+        counts, sums = self.backend.download(*self.passes.sweep(*self._upload(warp, mixture), iteration))
+        return Tallies(counts, *np.split(sums[..., :-1], 2, axis=2), sums[..., -1].sum(axis=1))
+
+    def likelihood(self, warp, mixture, *, gradient):
+        rows = self.passes.likelihood(*self._upload(warp, mixture), gradient=gradient)
+        rows, starts, members = self.backend.download(rows, *self.passes.chunks_by_warp)
+        sums = np.add.reduceat(rows[:, members], starts[:-1], axis=1)
+        constant = self.field.runners * np.log(mixture.sigma * np.sqrt(2 * np.pi))
+        return LogLikelihood(sums[..., 0].sum(axis=1) * np.log(2) - constant, sums[..., 1:])
+
+    def trajectory(self, warp, position, momentum, dynamics):
+        chains, sets, slots = position.size.shape
+        rows = [
+            np.hstack([size, location, shape[:, None], np.tile(log_sigma[:, None, None], slots)])
+            for size, shape, location, log_sigma in (position, momentum)
+        ]
+        names = "step_size", "grid_origin", "grid_spacing", "alpha_rest", "alpha_rate", "alpha_power"
+        settings = as_rows(
+            *(getattr(dynamics, name) + np.zeros(chains) for name in names), np.zeros((chains, 2))
+        )
+        settings.view(np.int32)[:, -2:] = [(atoms, dynamics.grid_points) for atoms in dynamics.atoms]
+        warps, phases, settings, information = self.backend.upload(
+            warp.astype(np.float32), np.stack(rows, axis=1), settings, dynamics.information.astype(np.float32)
+        )
+        fixed = self.field.runners, dynamics.sigma_shape, dynamics.sigma_rate, dynamics.floor, dynamics.steps
+        trajectories = Trajectories(self.backend, CudaShifted(self.backend, self.field))
+        trajectories(warps, phases, settings, dynamics.grid_points, Constants(information, *fixed))
+        ends = self.backend.download(phases)[0].swapaxes(0, 1)
+        return tuple(Phase(end[:, :sets], end[:, -2], end[:, sets:-2], end[:, -1, 0]) for end in ends)
 
 
 def make_field(layout, sizes=(700, 1, 130, 64), weighted=False):

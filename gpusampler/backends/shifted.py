@@ -140,4 +140,4 @@ def split_cells(field: Field, most: int) -> tuple[np.ndarray, np.ndarray]:
     pieces = -(-np.diff(field.cell_start) // most)
     cell = np.repeat(np.arange(len(pieces)), pieces)
     rank = np.arange(len(cell)) - (pieces.cumsum() - pieces)[cell]
-    return np.append(field.cell_start[cell] + most * rank, len(field.values)), cell
+    return np.append(field.cell_start[cell] + most * rank, field.cell_start[-1]), cell

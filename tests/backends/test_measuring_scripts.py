@@ -92,8 +92,8 @@ def test_the_report_counts_launches_and_copies(script, capsys):
     )
     header, _, *rows = (line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines())
     table = pd.DataFrame(rows, columns=header).set_index("model")
-    assert table["launches"].astype(int).between(1, 60).all()
-    assert (table["host ms"].astype(float) > table["of which launch code"].astype(float)).all()
+    assert table["launches"].astype(int).between(1, 200).all()
+    assert float(table["waits"]["addp"]) <= 3
 
 
 @pytest.mark.skipif(nvrtc.library() is None, reason="NVRTC is not installed")

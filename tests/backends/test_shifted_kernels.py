@@ -13,12 +13,12 @@ from shifted_cases import (
     make_field,
     make_parameters,
     make_trajectory,
+    passes_on,
     plain_likelihood,
     plain_terms,
 )
 
 from gpusampler.backends.cpu.threads import kernel_threads
-from gpusampler.backends.kernels import kernels_on
 from gpusampler.backends.select import CpuBackend
 from gpusampler.backends.shifted import Phase, ShiftedMixture
 
@@ -38,7 +38,7 @@ def plain_tallies(field, chances, residuals):
 def test_the_likelihood_and_its_gradient(backend, layout, weighted):
     field = make_field(LAYOUTS[layout], weighted=weighted)
     warp, mixture = make_parameters(field)
-    got = kernels_on(backend).shifted(field).likelihood(warp, mixture, gradient=True)
+    got = passes_on(backend, field).likelihood(warp, mixture, gradient=True)
     np.testing.assert_allclose(got.value, plain_likelihood(field, warp, mixture), rtol=3e-6)
     for direction in np.random.default_rng(3).standard_normal((3, *warp.shape)):
         ahead, behind = (plain_likelihood(field, warp + h * direction, mixture) for h in (1e-6, -1e-6))
@@ -50,7 +50,7 @@ def test_a_runner_far_from_every_cluster_keeps_a_finite_density(backend):
     field = make_field(LAYOUTS["one mixture"], sizes=(40, 5, 20))
     field.values[-1] = 30
     warp, mixture = make_parameters(field)
-    got = kernels_on(backend).shifted(field).likelihood(warp, mixture, gradient=False)
+    got = passes_on(backend, field).likelihood(warp, mixture, gradient=False)
     np.testing.assert_allclose(got.value, plain_likelihood(field, warp, mixture), rtol=3e-6)
 
 
@@ -59,7 +59,7 @@ def test_a_field_that_is_thousands_of_sigmas_wide(backend, sigma):
     field = make_field(LAYOUTS["a few races"])
     warp, mixture = make_parameters(field)
     mixture = mixture._replace(sigma=np.full(CHAINS, sigma))
-    got = kernels_on(backend).shifted(field).likelihood(warp, mixture, gradient=False)
+    got = passes_on(backend, field).likelihood(warp, mixture, gradient=False)
     np.testing.assert_allclose(got.value, plain_likelihood(field, warp, mixture), rtol=3e-5)
 
 
@@ -74,7 +74,7 @@ def test_the_sweeps_statistics_where_assignments_are_certain(backend, layout):
     residuals, log_terms = plain_terms(field, warp, mixture)
     chances = special.softmax(log_terms, axis=2)
     assert chances.max(axis=2).min() > 1 - 1e-9
-    got = kernels_on(backend).shifted(field).sweep(warp, mixture, ITERATION)
+    got = passes_on(backend, field).sweep(warp, mixture, ITERATION)
     for own, expected in zip(got, plain_tallies(field, chances, residuals), strict=True):
         np.testing.assert_allclose(own, expected, rtol=1e-3, atol=1e-4)
 
@@ -83,7 +83,7 @@ def test_the_sweeps_statistics_where_assignments_are_certain(backend, layout):
 def test_assignment_frequencies_match_their_probabilities(backend, layout):
     field, sweeps = make_field(LAYOUTS[layout]), 400 if backend.name == "cpu" else 60
     warp, mixture = make_parameters(field)
-    kernels = kernels_on(backend).shifted(field)
+    kernels = passes_on(backend, field)
     seen = sum(kernels.sweep(warp, mixture, replace(ITERATION, number=i)).counts for i in range(sweeps))
     residuals, log_terms = plain_terms(field, warp, mixture)
     chances = special.softmax(log_terms, axis=2)
@@ -100,7 +100,7 @@ def test_chains_and_iterations_draw_independently(backend):
     field = make_field(LAYOUTS["one mixture"])
     warp, mixture = make_parameters(field)
     warp, mixture = warp[[0, 0]], ShiftedMixture(*(part[[0, 0]] for part in mixture))
-    kernels = kernels_on(backend).shifted(field)
+    kernels = passes_on(backend, field)
     first, later = (kernels.sweep(warp, mixture, replace(ITERATION, number=i)).counts for i in (1, 2))
     assert len({each.tobytes() for each in (*first, *later)}) == 2 * CHAINS
 
@@ -109,7 +109,7 @@ def test_chains_and_iterations_draw_independently(backend):
 def test_a_trajectory_retraces_its_steps(backend, layout):
     field = make_field(LAYOUTS[layout])
     warp, (position, momentum, dynamics) = make_parameters(field)[0], make_trajectory(field)
-    kernels = kernels_on(backend).shifted(field)
+    kernels = passes_on(backend, field)
     end, end_momentum = kernels.trajectory(warp, position, momentum, dynamics)
     back = kernels.trajectory(warp, end, Phase(*(-part for part in end_momentum)), dynamics)[0]
     used = np.s_[..., : dynamics.atoms.min()]
@@ -120,7 +120,7 @@ def test_a_trajectory_retraces_its_steps(backend, layout):
 
 def test_threads_do_not_change_the_result():
     field = make_field(LAYOUTS["a few races"], sizes=(30_000, 9000, 20_000))
-    kernels, parameters = kernels_on(CpuBackend()).shifted(field), make_parameters(field)
+    kernels, parameters = passes_on(CpuBackend(), field), make_parameters(field)
 
     def results(threads):
         with kernel_threads(threads):

@@ -2,16 +2,15 @@
 
 import numpy as np
 import pytest
-from shifted_cases import ITERATION, LAYOUTS, Layout, make_field, make_parameters, make_trajectory
+from shifted_cases import ITERATION, LAYOUTS, Layout, make_field, make_parameters, make_trajectory, passes_on
 
 from gpusampler.backends.cuda import shifted_trajectory
-from gpusampler.backends.kernels import kernels_on
 from gpusampler.backends.select import CpuBackend
 from gpusampler.backends.shifted import Phase
 
 
 def twins(backend, field):
-    return kernels_on(backend).shifted(field), kernels_on(CpuBackend()).shifted(field)
+    return passes_on(backend, field), passes_on(CpuBackend(), field)
 
 
 def check_sweep(backend, field, slots=41):
@@ -69,6 +68,11 @@ def test_trajectories_agree(cuda_backend, layout, weighted):
     check_trajectory(cuda_backend, make_field(LAYOUTS[layout], weighted=weighted))
 
 
+def test_a_wide_trajectory_goes_on_through_several_graphs(cuda_backend, monkeypatch):
+    monkeypatch.setattr(shifted_trajectory, "GRAPH_STEPS", 2)
+    check_trajectory(cuda_backend, make_field(LAYOUTS["many groups"]), steps=5)
+
+
 def test_clusters_beyond_shared_memory(cuda_backend):
     field = make_field(Layout(), sizes=(150, 1, 20))
     check_sweep(cuda_backend, field, slots=3000)
@@ -87,7 +91,7 @@ def test_a_wild_value_costs_its_neighbours_no_precision(cuda_backend):
 @pytest.mark.parametrize("part", ["warp", "log_weights", "sigma"])
 def test_non_finite_parameters_spoil_only_their_own_chain(cuda_backend, part, bad):
     field = make_field(Layout(), sizes=(150, 1, 20))
-    kernels, (warp, mixture) = kernels_on(cuda_backend).shifted(field), make_parameters(field)
+    kernels, (warp, mixture) = passes_on(cuda_backend, field), make_parameters(field)
     clean = kernels.likelihood(warp, mixture, gradient=False).value
     (warp if part == "warp" else getattr(mixture, part))[:1].flat[0] = bad
     with np.errstate(all="ignore"):
@@ -97,10 +101,11 @@ def test_non_finite_parameters_spoil_only_their_own_chain(cuda_backend, part, ba
     assert np.isfinite(kernels.sweep(warp, mixture, ITERATION).squares).tolist() == [False, True]
 
 
-def test_results_repeat_bit_for_bit(cuda_backend):
+@pytest.mark.parametrize("layout", ["a few races", "own means"])
+def test_results_repeat_bit_for_bit(cuda_backend, layout):
     """The emulator reverses the order of threads at every other launch."""
-    field = make_field(LAYOUTS["a few races"])
-    kernels, (warp, mixture) = kernels_on(cuda_backend).shifted(field), make_parameters(field)
+    field = make_field(LAYOUTS[layout])
+    kernels, (warp, mixture) = passes_on(cuda_backend, field), make_parameters(field)
     first, second = (
         [
             kernels.sweep(warp, mixture, ITERATION),
@@ -121,6 +126,8 @@ def test_the_passes_have_no_races(race_checked):
 @pytest.mark.parametrize("layout", ["one mixture", "many groups", "own means"])
 def test_trajectories_have_no_races(race_checked, layout, monkeypatch):
     monkeypatch.setattr(shifted_trajectory, "MOST_THREADS", 96)  # so that a team takes several clusters
+    monkeypatch.setattr(shifted_trajectory, "WIDE_THREADS", 64)
+    monkeypatch.setattr(shifted_trajectory, "GRAPH_STEPS", 3)
     check_trajectory(race_checked, make_field(LAYOUTS[layout], sizes=(90, 1, 40)), steps=2)
 
 
@@ -131,6 +138,6 @@ def test_a_diverging_trajectory_stays_in_bounds(race_checked):
     warp = make_parameters(field)[0]
     warp[0, :2, 0] = np.nan, 1e9
     dynamics = dynamics._replace(atoms=np.array([35, 0]))
-    end, _ = kernels_on(race_checked).shifted(field).trajectory(warp, position, momentum, dynamics)
+    end, _ = passes_on(race_checked, field).trajectory(warp, position, momentum, dynamics)
     assert not np.isfinite(end.location[0]).all()
     np.testing.assert_array_equal(end.location[1], position.location[1])

@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
+from shadowed import ShadowedChains, ShadowedSummariser
 
 import gpusampler
-from gpusampler.backends.cuda import device, shifted
-from gpusampler.backends.kernels import kernels_on
-from gpusampler.backends.select import CpuBackend
+from gpusampler.backends.cuda import device
 from gpusampler.core.errors import SamplingError
 from gpusampler.data.simulate import simulate_results
 from gpusampler.families.finish.forms import FINISH_MODELS
+from gpusampler.families.finish.moves import sampler
+from gpusampler.families.finish.moves.sampler import FinishSampler
 
 
 @pytest.fixture(autouse=True)
@@ -27,42 +28,25 @@ def fit(results, output=None, **options):
     return gpusampler.fit(results, output, **{"chains": 2, "chains_per_launch": 2, "warmup": 8} | options)
 
 
-class Shadowed(shifted.CudaShifted):
-    """Checks each call against the CPU. Whole chains would drift apart, as trajectories magnify rounding."""
-
-    def __init__(self, backend, field):
-        super().__init__(backend, field)
-        self.twin = kernels_on(CpuBackend()).shifted(field)
-
-    def sweep(self, *arguments):
-        own, twin = super().sweep(*arguments), self.twin.sweep(*arguments)
-        assert np.abs(own.sizes - twin.sizes).sum() <= 2  # a uniform may fall on a boundary
-        np.testing.assert_allclose(own.squares, twin.squares, rtol=0.02)
-        return own
-
-    def likelihood(self, *arguments, **options):
-        own, twin = super().likelihood(*arguments, **options), self.twin.likelihood(*arguments, **options)
-        sound = np.abs(twin.value) < 1e4  # not a diverged proposal
-        np.testing.assert_allclose(own.value[sound], twin.value[sound], atol=0.01)
-        np.testing.assert_allclose(own.gradient[sound], twin.gradient[sound], rtol=1e-3, atol=0.1)
-        return own
-
-    def trajectory(self, warp, position, momentum, dynamics):
-        short = warp, position, momentum, dynamics._replace(steps=2)
-        own, twin = super().trajectory(*short)[0], self.twin.trajectory(*short)[0]
-        np.testing.assert_allclose(own.log_sigma, twin.log_sigma, atol=1e-3)
-        return super().trajectory(warp, position, momentum, dynamics)
-
-
 @pytest.mark.parametrize("model", FINISH_MODELS)
 def test_a_whole_fit_agrees_with_the_cpu_at_every_call(results, model, cuda_backend, monkeypatch):
-    monkeypatch.setattr("gpusampler.backends.kernels.CudaShifted", Shadowed)
+    monkeypatch.setattr("gpusampler.backends.kernels.CudaChains", ShadowedChains)
+    monkeypatch.setattr("gpusampler.backends.kernels.CudaSummariser", ShadowedSummariser)
     launches = cuda_backend.counters.launches
     fitted = fit(results, model=model, device="cuda", warmup=14, draws=4)
     assert fitted.attrs["device"] == "cuda"
     assert cuda_backend.counters.launches > launches + 18 * 5
     assert fitted.sample_stats["mixture_acceptance"].mean() > 0.3
     assert 10 < fitted.posterior["sigma_min"].mean() < 1.2 * results.finish_s.std() / 60  # one cluster
+
+
+@pytest.mark.parametrize("model", ["fair", "cluster-shifts"])
+def test_an_iteration_has_no_races(results, model, race_checked, monkeypatch):
+    monkeypatch.setattr(device, "CudaBackend", lambda: race_checked)
+    monkeypatch.setattr(FinishSampler, "duration", property(lambda _: 0.5, lambda *_: None), raising=False)
+    monkeypatch.setattr(sampler, "MOST_CURVE_STEPS", 1)
+    fitted = fit(results[::8], model=model, device="cuda", warmup=0, draws=1)
+    assert np.isfinite(fitted.posterior["log_likelihood"]).all()
 
 
 def test_a_resumed_fit_equals_an_uninterrupted_one(results, tmp_path):

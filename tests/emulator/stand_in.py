@@ -11,6 +11,7 @@ import re
 import threading
 import time
 from contextlib import nullcontext
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -107,8 +108,17 @@ class Event:
 
 
 class Stream:
+    captured = None
+
     def __init__(self, non_blocking=False):
         pass
+
+    def begin_capture(self):
+        self.captured = []
+
+    def end_capture(self):
+        launches, self.captured = self.captured, None
+        return SimpleNamespace(launch=lambda stream: [launch() for launch in launches])
 
     def __enter__(self):
         vars(_current).setdefault("streams", []).append(self)
@@ -137,6 +147,14 @@ class RawKernel:
         self._count = _launches.setdefault(name, itertools.count())
 
     def __call__(self, grid, block, args, *, shared_mem=0):
+        launch = partial(self._run, grid, block, args, shared_mem)
+        streams = getattr(_current, "streams", None)
+        if streams and streams[-1].captured is not None:
+            streams[-1].captured.append(launch)
+        else:
+            launch()
+
+    def _run(self, grid, block, args, shared_mem):
         grid, block = (*grid, 1, 1)[:3], (*block, 1, 1)[:3]
         if math.prod(block) > 1024 or max(grid[1:]) > 65535 or min(grid + block) < 1:
             raise KernelFault(f"{self.name}: invalid grid {grid} or block {block}")

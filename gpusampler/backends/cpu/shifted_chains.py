@@ -11,7 +11,7 @@ from gpusampler.backends.cpu.shifted import CpuShifted
 from gpusampler.backends.cpu.shifted_conjugates import means_given_assignments, sigma_given_residuals
 from gpusampler.backends.cpu.shifted_curves import CpuCurveFlight, Point
 from gpusampler.backends.curves import CurveMass
-from gpusampler.backends.shifted import Field, ShiftedKernels, ShiftedMixture
+from gpusampler.backends.shifted import Field, ShiftedMixture
 from gpusampler.backends.shifted_chains import (
     Conjugates,
     Evaluated,
@@ -24,8 +24,8 @@ from gpusampler.core.protocols import Iteration
 
 
 class CpuChains:
-    def __init__(self, structure: Structure, field: Field, passes: ShiftedKernels | None = None) -> None:
-        self.structure, self.field, self.passes = structure, field, passes or CpuShifted(field)
+    def __init__(self, structure: Structure, field: Field) -> None:
+        self.structure, self.field, self.passes = structure, field, CpuShifted(field)
         self.ends = group_ends(field)
 
     def hold(self, parameters: Parameters) -> Point:

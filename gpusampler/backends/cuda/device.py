@@ -16,8 +16,7 @@ import operator
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -39,7 +38,7 @@ _ALIGNMENT = 128  # a cache line, which also suits every vector type
 _BYTES_A_PROCESS = 4 << 30  # generous room for a context and its batches
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class DeviceArray:
     """A C-ordered array on the device. Only kernels compute with it; it is freed with its last reference."""
 
@@ -47,10 +46,8 @@ class DeviceArray:
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+    nbytes: int
+    pointer: Any  # memory + offset
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -63,7 +60,8 @@ class DeviceArray:
 class Counters:
     """Totals since the back end was made."""
 
-    launches: int = 0
+    launches: int = 0  # of kernels or graphs
+    waits: int = 0
     uploads: int = 0
     downloads: int = 0
     bytes_up: int = 0
@@ -78,6 +76,7 @@ class Kernel:
         self._backend = backend
         self._function = function
         self._parameters = parameters
+        self._converters = [_converter(name, parameter) for parameter in parameters]
         self._shared_granted = function.max_dynamic_shared_size_bytes
         self.max_shared_bytes: int = backend.max_shared_bytes - function.shared_size_bytes
 
@@ -90,27 +89,92 @@ class Kernel:
                 f"{self.name} needs {shared_bytes:,} bytes of shared memory and this GPU has "
                 f"{self.max_shared_bytes:,}: use {option('device', 'cpu')}"
             )
-        converted = tuple(map(self._convert, self._parameters, arguments))
+        converted = tuple(map(operator.call, self._converters, arguments))
         grid = _as_tuple(grid)
         if 0 in grid:  # CuPy would launch one block
             return
-        with self._backend.queue():
+        with self._backend.queue:
             if shared_bytes > self._shared_granted:
                 self._function.max_dynamic_shared_size_bytes = self._shared_granted = self.max_shared_bytes
             self._function(grid, _as_tuple(block), converted, shared_mem=int(shared_bytes))
-            self._backend.counters.launches += 1
+        self._backend.counters.launches += 1
 
-    def _convert(self, parameter: Parameter, value: Any) -> Any:
-        if not parameter.is_pointer:
-            return parameter.dtype.type(operator.index(value) if parameter.dtype.kind in "iu" else value)
-        if value is None:
-            return None
-        if not isinstance(value, DeviceArray) or value.dtype != parameter.dtype:
+
+def _converter(kernel: str, parameter: Parameter) -> Callable[[Any], Any]:
+    dtype, number = parameter.dtype, parameter.dtype.type
+
+    def pointer(value: Any) -> Any:
+        if type(value) is DeviceArray and value.dtype == dtype:
+            return value.pointer
+        if value is not None:
             given = f"{type(value).__name__} of {getattr(value, 'dtype', 'no dtype')}"
-            raise TypeError(
-                f"{self.name}: {parameter.name} needs a DeviceArray of {parameter.dtype}, not {given}"
-            )
-        return value.memory + value.offset
+            raise TypeError(f"{kernel}: {parameter.name} needs a DeviceArray of {dtype}, not {given}")
+
+    if parameter.is_pointer:
+        return pointer
+    return (lambda value: number(operator.index(value))) if dtype.kind in "iu" else number
+
+
+class Explained:
+    """A context that turns CuPy's failures into one line of advice."""
+
+    def __init__(self, cuda: Any, description: str) -> None:
+        self._cuda, self._description = cuda, description
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        cuda, otherwise = self._cuda, f"use {option('device', 'cpu')}"
+        failures = cuda.memory.OutOfMemoryError, cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError
+        if isinstance(error, failures):
+            cause = str(error).rstrip(".")
+            # The pool, the runtime and the driver all use these words.
+            advice = "use fewer chains, stop other jobs on it, or " * ("out of memory" in cause.lower())
+            raise SamplingError(
+                f"the GPU, {self._description}, failed ({cause}): {advice}{otherwise}"
+            ) from error
+        if isinstance(error, cuda.compiler.CompileException):
+            log = str(error).strip().splitlines()
+            cause = next((line for line in log if "error" in line), log[0] if log else "no reason given")
+            raise SamplingError(
+                f"a kernel does not compile for {self._description} ({cause}): "
+                f"check the CUDA extra against the driver, or {otherwise}"
+            ) from error
+
+
+class Queue:
+    """A context in which a device and a stream of its own are current, for one thread at a time. It nests."""
+
+    def __init__(self, cuda: Any, number: int, explained: Explained) -> None:
+        self._device, self._explained = cuda.Device(number), explained
+        self._lock, self._depth = threading.RLock(), 0
+        with explained, self._device:
+            self.stream = cuda.Stream(non_blocking=True)
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        if not self._depth:
+            try:
+                self._device.__enter__()
+                self.stream.__enter__()
+            except BaseException as error:
+                self._lock.release()
+                self._explained.__exit__(None, error, None)
+                raise
+        self._depth += 1
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._depth -= 1
+        try:
+            if not self._depth:
+                self.stream.__exit__(None, None, None)
+                self._device.__exit__(None, None, None)
+        finally:
+            self._lock.release()
+        if error is not None:
+            self._explained.__exit__(kind, error, traceback)
 
 
 class CudaBackend:
@@ -122,12 +186,12 @@ class CudaBackend:
         self._stand_in = cupy
         self._cupy = cupy = cupy or import_cupy()
         self._device = cupy.cuda.Device(number)
-        self._lock = threading.RLock()
         self.counters = Counters()
         properties = cupy.cuda.runtime.getDeviceProperties(self._device.id)
         self.description = describe(properties)
         self.most_processes: int = max(1, properties["totalGlobalMem"] // _BYTES_A_PROCESS)
         self.max_shared_bytes: int = properties["sharedMemPerBlockOptin"]
+        self._explained = Explained(cupy.cuda, self.description)
         self._open_stream()
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -142,47 +206,17 @@ class CudaBackend:
         return other
 
     def _open_stream(self) -> None:
-        with self._explaining_failures(), self._device:
-            self._stream = self._cupy.cuda.Stream(non_blocking=True)
+        self.queue = Queue(self._cupy.cuda, self._device.id, self._explained)
+        self._stream = self.queue.stream
         self._kernels: dict[tuple[object, ...], Kernel] = {}
         self._staged: list[Any] = []  # pinned buffers that queued uploads still read
 
-    @contextmanager
-    def queue(self) -> Iterator[None]:
-        """Make this back end's device and stream current, for one thread at a time."""
-        with self._explaining_failures(), self._lock, self._device, self._stream:
-            yield
-
-    @contextmanager
-    def _explaining_failures(self) -> Iterator[None]:
-        cuda = self._cupy.cuda
-        try:
-            yield
-        except (
-            cuda.memory.OutOfMemoryError,
-            cuda.runtime.CUDARuntimeError,
-            cuda.driver.CUDADriverError,
-        ) as error:
-            cause = str(error).rstrip(".")
-            # The pool, the runtime and the driver all use these words.
-            advice = "use fewer chains, stop other jobs on it, or " * ("out of memory" in cause.lower())
-            raise SamplingError(
-                f"the GPU, {self.description}, failed ({cause}): {advice}use {option('device', 'cpu')}"
-            ) from error
-        except cuda.compiler.CompileException as error:
-            log = str(error).strip().splitlines()
-            cause = next((line for line in log if "error" in line), log[0] if log else "no reason given")
-            raise SamplingError(
-                f"a kernel does not compile for {self.description} ({cause}): "
-                f"check the CUDA extra against the driver, or use {option('device', 'cpu')}"
-            ) from error
-
     def kernel(self, file: str, function: str, **defines: int) -> Kernel:
         """`function` of kernels/`file`.cu. CuPy keeps compiled modules, in memory and on disk."""
-        key = (file, function, *sorted(defines.items()))
+        key = (file, function, *defines.items())
         if key not in self._kernels:
             source = load_source(file, defines)
-            with self.queue():
+            with self.queue:
                 compiled = self._cupy.RawKernel(source, function, options=COMPILER_OPTIONS)
                 self._kernels.setdefault(key, Kernel(self, function, compiled, signatures(source)[function]))
         return self._kernels[key]
@@ -192,16 +226,17 @@ class CudaBackend:
         placed, size = [], 0
         for shape, dtype in layouts:
             shape, dtype = _as_tuple(shape), np.dtype(dtype)
-            placed.append((size, shape, dtype))
-            size += -(-math.prod(shape) * dtype.itemsize // _ALIGNMENT) * _ALIGNMENT
-        with self.queue():
-            memory = self._cupy.cuda.alloc(max(size, 1))
-        return tuple(DeviceArray(memory, *place) for place in placed)
+            nbytes = math.prod(shape) * dtype.itemsize
+            placed.append((size, shape, dtype, nbytes))
+            size += -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+        with self.queue:
+            memory = self._cupy.cuda.alloc(size or 1)
+        return tuple([DeviceArray(memory, *place, memory + place[0]) for place in placed])
 
     def zeros(self, *layouts: Layout) -> tuple[DeviceArray, ...]:
         """As `empty`, filled with zeros."""
         arrays = self.empty(*layouts)
-        with self.queue():
+        with self.queue:
             arrays[0].memory.memset_async(0, _end(arrays), self._stream)
         return arrays
 
@@ -212,7 +247,7 @@ class CudaBackend:
         pinned = self._pinned(size)
         for array, target in zip(arrays, targets, strict=True):
             np.ndarray(target.shape, target.dtype, pinned, target.offset)[...] = array
-        with self.queue():
+        with self.queue:
             targets[0].memory.copy_from_host_async(pinned.ctypes.data, size, self._stream)
             self._staged.append(pinned)
             self.counters.uploads += 1
@@ -225,7 +260,7 @@ class CudaBackend:
         for array in arrays:
             groups.setdefault(id(array.memory), []).append(array)
         views: dict[DeviceArray, np.ndarray] = {}
-        with self.queue():
+        with self.queue:
             for group in groups.values():
                 start = min(array.offset for array in group)
                 size = _end(group) - start
@@ -237,10 +272,30 @@ class CudaBackend:
             # Any other wait would spin on a core that another batch's host work needs.
             finished = self._stream.record(self._cupy.cuda.Event(block=True, disable_timing=True))
             staged, self._staged = self._staged, []
-        with self._explaining_failures():
+            self.counters.waits += 1
+        with self._explained:
             finished.synchronize()
         del staged  # only now may the pool hand these buffers out again
         return tuple(views[array] for array in arrays)
+
+    def graph(self, launches: Callable[[], None]) -> Callable[[], None]:
+        """Record what `launches` launches, and give a function that queues it all again at the cost of one.
+
+        It may not allocate, copy or compile, and its arrays must outlive the graph.
+        """
+        with self.queue:
+            self._stream.begin_capture()
+            try:
+                launches()
+            finally:
+                graph = self._stream.end_capture()
+
+        def replay() -> None:
+            with self.queue:
+                graph.launch(self._stream)
+            self.counters.launches += 1
+
+        return replay
 
     def probe(self) -> None:
         """Compile and run a kernel, and raise unless it gives Philox's published test vector."""
@@ -250,7 +305,7 @@ class CudaBackend:
             raise SamplingError("the GPU gave a wrong answer")
 
     def _pinned(self, size: int) -> np.ndarray:
-        with self.queue():
+        with self.queue:
             return np.frombuffer(self._cupy.cuda.alloc_pinned_memory(max(size, 1)), np.uint8, size)
 
 
@@ -272,4 +327,4 @@ def _as_tuple(shape: Shape) -> tuple[int, ...]:
 
 
 def _end(arrays: Sequence[DeviceArray]) -> int:
-    return max(array.offset + array.nbytes for array in arrays)
+    return max([array.offset + array.nbytes for array in arrays])

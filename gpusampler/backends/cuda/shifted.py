@@ -1,116 +1,99 @@
-"""The shifted Gaussian kernels on a GPU. Each call is one upload, two or three launches and one download."""
+"""Launches the passes over the runners of the shifted Gaussian likelihood. Results stay on the device."""
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from gpusampler.backends import shifted
 from gpusampler.backends.cuda.device import CudaBackend, DeviceArray
-from gpusampler.backends.cuda.shifted_trajectory import Trajectories
-from gpusampler.backends.cuda.sum_rows import RowSums
+from gpusampler.backends.cuda.shifted_points import Mixtures
+from gpusampler.backends.cuda.sum_rows import RowSums, members_by_target
 from gpusampler.backends.cuda.workspace import FLOAT_BYTES, WARP, workspace_floats
-from gpusampler.backends.shifted import Dynamics, Field, LogLikelihood, Phase, ShiftedMixture, Tallies
+from gpusampler.backends.shifted import Field
 from gpusampler.core.protocols import Iteration
 
 MOST_SHARED_BYTES = 32 * 1024  # any more would leave a multiprocessor too few warps
-LOG2_E = math.log2(math.e)
 
 
 class CudaShifted:
+    """A field's `values` may be (chains, runners), for chains that each have data of their own."""
+
     def __init__(self, backend: CudaBackend, field: Field) -> None:
-        self.field = field
-        self._backend = backend = backend.with_own_stream()
+        self.field, self._backend, count = field, backend, int(field.cell_start[-1])
         self._per_lane = 4 if field.weights is None else 2  # a sketch has few values in a cell
         # Short chunks fill the device, and long ones keep a huge field's rows of output small.
-        tiles = min(max(len(field.values) >> 16, 4), 32)
-        starts, cell = shifted.split_cells(field, tiles * WARP * self._per_lane)
-        warps, rows = field.cell_warp[cell], field.cell_row[cell]
+        tiles = min(max(count >> 16, 4), 32)
+        starts, self._cell = shifted.split_cells(field, tiles * WARP * self._per_lane)
+        warps, rows = field.cell_warp[self._cell], field.cell_row[self._cell]
         chunks = np.column_stack(
             [starts[:-1], starts[1:], warps, field.row_weights[rows], field.row_means[rows]]
         )
-        self._values, self._knots, self._chunks = backend.upload(
-            field.values, field.knots.astype(np.float32), chunks.astype(np.int32)
+        values, self.knots, self._chunks, self._basis, *self.chunks_by_warp = backend.upload(
+            field.values,
+            field.knots.astype(np.float32),
+            chunks.astype(np.int32),
+            field.mean_basis.astype(np.float32),
+            *members_by_target(warps),
         )
-        self._weights = None if field.weights is None else backend.upload(field.weights)[0]
-        self._by_warp, self._by_group = RowSums(backend, warps), RowSums(backend, field.row_weights[rows])
-        self._by_tally = RowSums(backend, field.cell_tally[cell])
+        self.data = values, count * (field.values.ndim - 1), self.knots  # as kernels take them
+        self.weights = None if field.weights is None else backend.upload(field.weights)[0]
 
-    def sweep(self, warp: np.ndarray, mixture: ShiftedMixture, iteration: Iteration) -> Tallies:
-        chains, groups, slots = mixture.log_weights.shape
-        *parameters, numbers = self._backend.upload(
-            *_parameters(warp, mixture), np.array(iteration.chains, np.uint32)
-        )
-        rows, by_group, by_tally = self._backend.empty(
+    def sweep(
+        self, warps: DeviceArray, mixtures: Mixtures, iteration: Iteration
+    ) -> tuple[DeviceArray, DeviceArray]:
+        """The counts, and each tally's sizes, sums of residuals and sum of squares."""
+        chains, slots, (by_set, by_tally) = len(warps), mixtures.slots, self._row_sums
+        rows, counts, sums = self._backend.empty(
             ((chains, len(self._chunks), 2 * slots + 1), np.float32),
-            ((chains, groups, slots), np.float64),
-            ((chains, self._by_tally.targets, 2 * slots + 1), np.float64),
+            ((chains, mixtures.sets, slots), np.float64),
+            ((chains, by_tally.targets, 2 * slots + 1), np.float64),
         )
-        bits = math.log2(self.field.runners) + shifted.SWEEP_MARGIN_BITS
-        floats = workspace_floats(2 * slots, slots, slots, slots, slots)
-        self._pass("sweep", parameters, bits, floats, rows, iteration.seed, iteration.number, numbers)
-        self._by_group(rows, by_group)
-        self._by_tally(rows, by_tally)
-        counts, sums = self._backend.download(by_group, by_tally)
-        return Tallies(counts, sums[..., :slots], sums[..., slots:-1], sums[..., -1].sum(axis=1))
+        bits = math.log2(self.field.cell_start[-1]) + shifted.SWEEP_MARGIN_BITS
+        own = rows, iteration.seed, iteration.number, iteration.chains.start
+        self._pass("sweep", warps, mixtures, bits, (2, 2, 1, 1, 1, 1), own)
+        by_set(rows, counts)
+        by_tally(rows, sums)
+        return counts, sums
 
-    def likelihood(self, warp: np.ndarray, mixture: ShiftedMixture, *, gradient: bool) -> LogLikelihood:
-        chains, warps, coefficients = warp.shape
-        slots, columns = mixture.means.shape[-1], 1 + coefficients * gradient
-        parameters = _parameters(warp, mixture)
-        rows, by_warp = self._backend.empty(
-            ((chains, len(self._chunks), columns), np.float64), ((chains, warps, columns), np.float64)
-        )
-        self._pass(
-            "likelihood", self._backend.upload(*parameters), shifted.LIKELIHOOD_BITS,
-            workspace_floats(2 * slots, slots), rows, self._weights, GRADIENT=gradient,
-        )  # fmt: skip
-        self._by_warp(rows, by_warp)
-        constant = self.field.runners * np.log(parameters[-1].astype(float) / math.sqrt(math.pi * LOG2_E))
-        (sums,) = self._backend.download(by_warp)
-        return LogLikelihood(sums[..., 0].sum(axis=1) / LOG2_E + constant, sums[..., 1:])
-
-    def trajectory(
-        self, warp: np.ndarray, position: Phase, momentum: Phase, dynamics: Dynamics
-    ) -> tuple[Phase, Phase]:
-        return self._trajectories(warp, position, momentum, dynamics)
+    def likelihood(self, warps: DeviceArray, mixtures: Mixtures, *, gradient: bool) -> DeviceArray:
+        """A row for each chunk: Σ log2 of the unnormalised density, and any gradient in its warp."""
+        chains, _, coefficients = warps.shape
+        (rows,) = self._backend.empty(((chains, len(self._chunks), 1 + coefficients * gradient), np.float64))
+        own = rows, self.weights
+        self._pass("likelihood", warps, mixtures, shifted.LIKELIHOOD_BITS, (2, 2, 1), own, GRADIENT=gradient)
+        return rows
 
     @cached_property
-    def _trajectories(self) -> Trajectories:
-        return Trajectories(self._backend, self.field, self._values, self._weights, self._knots)
+    def _row_sums(self) -> tuple[RowSums, RowSums]:
+        sets = self.field.row_weights[self.field.cell_row[self._cell]]
+        return RowSums(self._backend, sets), RowSums(self._backend, self.field.cell_tally[self._cell])
 
     def _pass(
         self,
         name: str,
-        parameters: Sequence[DeviceArray],
+        warps: DeviceArray,
+        mixtures: Mixtures,
         bits: float,
-        floats: int,
-        *rest: object,
+        floats_a_slot: tuple[int, ...],
+        own: tuple[object, ...],
         **defines: int,
     ) -> None:
-        """Launch a kernel of shifted_tiles.cuh, whose blocks each work in `floats` of memory."""
-        warp, log_weights, means, _ = parameters
-        chains, groups, slots = log_weights.shape
-        blocks, block_bytes = len(self._chunks), floats * FLOAT_BYTES
-        in_shared = block_bytes <= MOST_SHARED_BYTES
+        """Launch a kernel of shifted_tiles.cuh, whose blocks each work in arrays of `floats_a_slot`."""
+        chains, blocks = len(warps), len(self._chunks)
+        floats = workspace_floats(*[mixtures.slots * each for each in floats_a_slot])
+        in_shared = floats * FLOAT_BYTES <= MOST_SHARED_BYTES
         scratch = None if in_shared else self._backend.empty(((chains, blocks, floats), np.float32))[0]
         kernel = self._backend.kernel(
             f"shifted_{name}",
             name,
-            KNOTS=len(self._knots),
+            KNOTS=len(self.knots),
             PER_LANE=self._per_lane,
             IN_SHARED=in_shared,
             **defines,
         )
         kernel(
-            (blocks, chains), WARP, self._values, self._knots, self._chunks,
-            *parameters, warp.shape[1], groups, means.shape[1], slots, bits, scratch, floats, *rest,
-            shared_bytes=block_bytes * in_shared,
+            (blocks, chains), WARP, *self.data, self._chunks, self._basis, self.field.mean_centre,
+            warps, warps.shape[1], *mixtures, bits, scratch, floats, *own,
+            shared_bytes=floats * FLOAT_BYTES * in_shared,
         )  # fmt: skip
-
-
-def _parameters(warp: np.ndarray, mixture: ShiftedMixture) -> list[np.ndarray]:
-    """The last is the scale at which log2 density = log weight - distance²."""
-    log_weights, scale = np.maximum(mixture.log_weights, -1e30), math.sqrt(LOG2_E / 2) / mixture.sigma
-    return [each.astype(np.float32) for each in (warp, log_weights, mixture.means, scale)]

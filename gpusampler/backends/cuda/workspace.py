@@ -10,5 +10,10 @@ def workspace_floats(*sizes: int) -> int:
     return sum(round_up(size, QUAD) for size in sizes)
 
 
+def block_of(items: int, most: int) -> int:
+    """The threads of a block that shares out these many items: whole warps, up to `most`."""
+    return min(round_up(max(items, 1), WARP), most)
+
+
 def round_up(count: int, unit: int) -> int:
     return -(-count // unit) * unit

@@ -11,8 +11,8 @@ import pytest
 from scipy.special import logsumexp
 
 from gpusampler.backends.cpu import shifted_jumps
-from gpusampler.backends.cpu.shifted_chains import CpuChains, group_ends
-from gpusampler.backends.kernels import kernels_on
+from gpusampler.backends.cpu.shifted import CpuShifted
+from gpusampler.backends.cpu.shifted_chains import group_ends
 from gpusampler.backends.select import CpuBackend
 from gpusampler.core.protocols import Iteration
 from gpusampler.core.settings import Settings
@@ -21,7 +21,7 @@ from gpusampler.families.finish.inputs import prepare
 from gpusampler.families.finish.model import FinishModel
 from gpusampler.families.finish.moves import sampler
 from gpusampler.families.finish.moves.gibbs import gibbs_update
-from gpusampler.families.finish.moves.state import State, Target, structure_of
+from gpusampler.families.finish.moves.state import State, Target
 from gpusampler.families.finish.warps import unwarped
 from gpusampler.mcmc.weights import Weights
 
@@ -104,17 +104,20 @@ class OwnData(Target):
     device = CpuBackend()
 
     def __init__(self, model, values):
-        self.model, self.field, self.usual_span = model, replace(model.field), 8.0
-        fields = [replace(model.field, values=own) for own in values.astype(np.float32)]
-        self.chains = CpuChains(structure_of(model), model.field, OneByOne(fields, self.device))
-        self.chains.ends = np.stack([group_ends(field) for field in fields])
+        self.usual_span, values = 8.0, values.astype(np.float32)
+        if self.device.name == "cuda":
+            super().__init__(model, replace(model.field, values=values), self.device)
+            return
+        super().__init__(model, replace(model.field), self.device)
+        fields = [replace(model.field, values=own) for own in values]
+        self.chains.passes, self.chains.ends = OneByOne(fields), np.stack([group_ends(x) for x in fields])
 
 
 class OneByOne:
-    """The moves run on a whole batch, and only the passes chain by chain."""
+    """On the CPU the moves run on a whole batch, and only the passes chain by chain."""
 
-    def __init__(self, fields, backend):
-        self._each = [(slice(c, c + 1), kernels_on(backend).shifted(x)) for c, x in enumerate(fields)]
+    def __init__(self, fields):
+        self._each = [(slice(c, c + 1), CpuShifted(x)) for c, x in enumerate(fields)]
 
     def sweep(self, warp, mixture, iteration):
         return joined(
@@ -236,30 +239,45 @@ def failures(name, move):
     return geweke.confirmed_failures(partial(z_scores, name, move))
 
 
-@pytest.mark.parametrize(
-    ("name", "move"),
-    [
-        *((name, "all") for name in FINISH_MODELS),
-        *((name, "gibbs") for name in ("addp", "h-addp", "cluster-shifts", "fair")),
-        *((name, "mixture") for name in ("addp", "h-addp", "cluster-shifts")),
-        *((name, "curve") for name in ("addp", "fair")),
-        ("fair, by course", "curve"),
-        ("fair, over a covariate", "curve"),
-        ("addp, over a covariate", "gibbs"),
-        ("fair, of an outcome", "curve"),
-        ("addp, of an outcome", "gibbs"),
-        ("cluster-shifts", "swap"),
-        ("h-addp", "all, on a sketch"),
-    ],
-)
+CASES = [
+    *((name, "all") for name in FINISH_MODELS),
+    *((name, "gibbs") for name in ("addp", "h-addp", "cluster-shifts", "fair")),
+    *((name, "mixture") for name in ("addp", "h-addp", "cluster-shifts")),
+    *((name, "curve") for name in ("addp", "fair")),
+    ("fair, by course", "curve"),
+    ("fair, over a covariate", "curve"),
+    ("addp, over a covariate", "gibbs"),
+    ("fair, of an outcome", "curve"),
+    ("addp, of an outcome", "gibbs"),
+    ("cluster-shifts", "swap"),
+    ("h-addp", "all, on a sketch"),
+]
+# Between them these run every kernel of the moves. The emulator is too slow for more.
+EMULATED_CASES = [
+    ("h-addp", "all, on a sketch"),
+    ("addp", "gibbs"),
+    ("fair", "curve"),
+    ("cluster-shifts", "swap"),
+]
+
+
+@pytest.mark.parametrize(("name", "move"), CASES)
 def test_the_joint_distribution_is_kept(name, move):
     assert not failures(name, move)
 
 
-def test_race_curves_keep_the_joint_distribution_on_cuda(cuda_backend, monkeypatch):
-    prior_statistics("fair", 1)  # the prior's side needs no device
+@pytest.mark.parametrize(
+    ("cuda_backend", "name", "move"),
+    [
+        *(("emulated", *case) for case in EMULATED_CASES),
+        *(pytest.param("cuda", *case, marks=pytest.mark.gpu) for case in CASES),
+    ],
+    indirect=["cuda_backend"],
+)
+def test_the_joint_distribution_is_kept_on_cuda(cuda_backend, name, move, monkeypatch):
+    prior_statistics(name, 1)  # the prior's side needs no device
     monkeypatch.setattr(OwnData, "device", cuda_backend)
-    assert not failures("fair", "curve")
+    assert not failures(name, move)
 
 
 def test_a_dropped_jacobian_is_caught(monkeypatch):
