@@ -14,7 +14,6 @@ from gpusampler.core.protocols import Iteration
 
 Held = Any
 
-POINTS_PER_SIGMA = 4  # a cluster's window of 24 points a side then reaches 6σ
 MOST_POINTS = 4096  # bounds a step's cost where a wild value stretches the grid
 GRID_MARGIN = 8  # points beyond the data, half at each end
 
@@ -79,6 +78,7 @@ class Leapfrog(NamedTuple):
     information: np.ndarray  # (dimensions,)
     spacing: float  # of the grid, which is wider for a chain whose data would not fit
     usual_span: float  # of the warped data. It must not follow the chains, as it may set the grid's size
+    coarse: bool = False  # as in `Dynamics`
 
 
 class CurveFlight(Protocol):

@@ -83,6 +83,7 @@ class CpuShifted:
                     centre=float((field.mean_centre - origin) / spacing),
                     spacing=spacing,
                     runners=self.runners,
+                    wide=not dynamics.coarse,
                 )
                 own = ChainDynamics(
                     hierarchical=dynamics.hierarchical,

@@ -21,6 +21,7 @@ from gpusampler.backends.cpu.simd import (
     log2,
     maximum,
     minimum,
+    nearest_whole,
     splat,
     store,
     total,
@@ -32,6 +33,9 @@ LOG2_E, LN_2 = math.log2(math.e), math.log(2)
 SMALLEST_SIZE = np.float32(1e-9)  # a smaller cluster exerts no force; with the two below, rules out denormals
 LOWEST_BELL = -80.0
 LOWEST_DENSITY = 1e-20
+# log(1 + s) / s on [0, 1] within 5e-7, highest power first, less the constant 1.
+LOG1P_RATIO = (-0.01012937, 0.04965563, -0.11533565, 0.18267158, -0.24678159, 0.33305934, -0.49999309)
+ROOTS_A_LOG = 8  # each is under 2¹⁵, so their product fits a float32
 
 
 class Grid(NamedTuple):
@@ -44,6 +48,7 @@ class Grid(NamedTuple):
     centre: float
     spacing: float
     runners: int
+    wide: bool  # whether a cluster reaches GRID_WINDOW points, or half as many
 
 
 class ChainDynamics(NamedTuple):
@@ -78,19 +83,21 @@ class _Scratch(NamedTuple):
 
 @inlined
 def _unfold(u: Vec, floor: float) -> tuple[Vec, Vec, Vec, Vec]:
-    """g = floor + softplus(u/2)², log(g - floor), ρ = dlog g/du and dlog ρ/du."""
+    """g = floor + softplus(u/2)², √(g - floor) / exp(min(u, 0) / 2), ρ = dlog g/du and dlog ρ/du."""
     half = 0.5 * u
     small = exp2(maximum(minimum(half, 0.0 - half) * LOG2_E, -40.0))
-    ratio = where_less(small, 0.02, 1.0 - small * (0.5 - small * (1 / 3)), log2(1.0 + small) * LN_2 / small)
+    c7, c6, c5, c4, c3, c2, c1 = LOG1P_RATIO
+    square = small * small
+    ratio = (1.0 + c1 * small) + square * (c2 + c3 * small)
+    ratio += square * square * ((c4 + c5 * small) + square * (c6 + c7 * small))
     # softplus = factor · root, and the sigmoid = factor / (1 + small)
     factor = where_less(half, 0.0, small, 1.0)
     root = where_less(half, 0.0, ratio, half + small * ratio)
     rho = 1.0 / (root * (1.0 + small))
     softplus = factor * root
     size = floor + softplus * softplus
-    free_rho = rho * (softplus * softplus / size)
-    log_excess = minimum(u, 0.0) + log2(root) * (2 * LN_2)
-    return size, log_excess, free_rho, 0.5 * (1.0 - rho * (softplus - 1.0)) - free_rho
+    free_rho = rho * (softplus * softplus / size) if floor else rho
+    return size, root, free_rho, 0.5 * (1.0 - rho * (softplus - 1.0)) - free_rho
 
 
 @kernel
@@ -130,51 +137,69 @@ def _grid_forces(grid: Grid, means: int, clusters: _Clusters, per_point: float, 
 
     Adds those by size, and sets those by mean/σ. Gives the expected sum of squared standard residuals.
     """
-    data, row_weights = grid.data, grid.row_weights
-    first_row, stop_row = grid.means_start[means], grid.means_start[means + 1]
+    data, row_weights, wide = grid.data, grid.row_weights, grid.wide
+    first_row, stop_row = np.uint64(grid.means_start[means]), np.uint64(grid.means_start[means + 1])
     atoms, sizes, places, by_size, by_mean = clusters
     windows, offsets, bells, ratios = scratch
-    points, stride = data.shape[1], lane_numbers() * per_point
-    leap = LANES * per_point
+    points, stride, leap = data.shape[1], lane_numbers() * per_point, np.float32(LANES * per_point)
+    window, alignment = (GRID_WINDOW, LANES) if wide else (GRID_WINDOW // 2, LANES // 2)
     for slot in range(0, atoms, LANES):
-        nearest = load(places, slot) - (GRID_WINDOW - LANES) // 2
-        store(offsets, slot, minimum(maximum(nearest, 0), points - GRID_WINDOW))
+        start = (load(places, slot) - (window - 1) / 2) * (1 / alignment)
+        start = nearest_whole(minimum(maximum(start, 0), (points - window) // alignment)) * alignment
+        store(windows, slot, start)
+        store(offsets, slot, (start - load(places, slot)) * per_point)
     for atom in range(np.uint64(atoms)):
-        windows[atom] = np.int32(offsets[atom]) & -LANES
-        offsets[atom] = (np.float32(windows[atom]) - places[atom]) * np.float32(per_point)
-    for atom in range(atoms):
-        distance = stride + offsets[atom]
-        for part in range(GRID_WINDOW // LANES):
-            _bell(bells, atom * GRID_WINDOW + part * LANES, distance + part * leap)
-    for row in range(first_row, stop_row):
-        group, start = row_weights[row], (row - first_row) * points
-        for at in range(start, start + points, LANES):
-            store(ratios, at, splat(LOWEST_DENSITY))
-        for atom in range(atoms):
-            size, at = sizes[group, atom], start + windows[atom]
+        distance, at = stride + offsets[atom], np.int64(atom) * GRID_WINDOW
+        _bell(bells, at, distance)
+        _bell(bells, at + 16, distance + leap)
+        if wide:
+            _bell(bells, at + 32, distance + 2 * leap)
+            _bell(bells, at + 48, distance + 3 * leap)
+    first, stop = np.int64(first_row) * points, np.int64(stop_row) * points
+    for at in range(0, stop - first, LANES):
+        store(ratios, at, splat(LOWEST_DENSITY))
+    for atom in range(np.uint64(atoms)):
+        own, at = np.int64(atom) * GRID_WINDOW, np.int64(windows[atom])
+        b0, b1 = load(bells, own), load(bells, own + 16)
+        for row in range(first_row, stop_row):
+            size = sizes[np.uint64(row_weights[row]), atom]
             if size > SMALLEST_SIZE:
-                for part in range(0, GRID_WINDOW, LANES):
-                    add(ratios, at + part, size * load(bells, atom * GRID_WINDOW + part))
-        for point in range(0, points, LANES):
-            store(ratios, start + point, load(data, row * points + point) / load(ratios, start + point))
+                add(ratios, at, size * b0)
+                add(ratios, at + 16, size * b1)
+                if wide:
+                    add(ratios, at + 32, size * load(bells, own + 32))
+                    add(ratios, at + 48, size * load(bells, own + 48))
+            at += points
+    for at in range(0, stop - first, LANES):
+        store(ratios, at, load(data, first + at) / load(ratios, at))
     squares = splat(0)
-    for atom in range(atoms):
-        at = atom * GRID_WINDOW
-        b0, b1, b2, b3 = load(bells, at), load(bells, at + 16), load(bells, at + 32), load(bells, at + 48)
+    for atom in range(np.uint64(atoms)):
+        own, at = np.int64(atom) * GRID_WINDOW, np.int64(windows[atom])
+        b0, b1 = load(bells, own), load(bells, own + 16)
         s0, s1, s2, s3 = splat(0), splat(0), splat(0), splat(0)
         for row in range(first_row, stop_row):
-            group, at = row_weights[row], (row - first_row) * points + windows[atom]
+            group = np.uint64(row_weights[row])
             size = sizes[group, atom]
             if size > SMALLEST_SIZE:
                 q0, q1 = b0 * load(ratios, at), b1 * load(ratios, at + 16)
-                q2, q3 = b2 * load(ratios, at + 32), b3 * load(ratios, at + 48)
-                by_size[group, atom] += total((q0 + q1) + (q2 + q3))
-                s0, s1, s2, s3 = s0 + size * q0, s1 + size * q1, s2 + size * q2, s3 + size * q3
+                s0, s1, under = s0 + size * q0, s1 + size * q1, q0 + q1
+                if wide:
+                    q2, q3 = (
+                        load(bells, own + 32) * load(ratios, at + 32),
+                        load(bells, own + 48) * load(ratios, at + 48),
+                    )
+                    s2, s3, under = s2 + size * q2, s3 + size * q3, under + (q2 + q3)
+                by_size[group, atom] += total(under)
+            at += points
         d0 = stride + offsets[atom]
-        d1, d2, d3 = d0 + leap, d0 + 2 * leap, d0 + 3 * leap
-        s0, s1, s2, s3 = s0 * d0, s1 * d1, s2 * d2, s3 * d3
-        by_mean[atom] = total((s0 + s1) + (s2 + s3))
-        squares += (s0 * d0 + s1 * d1) + (s2 * d2 + s3 * d3)
+        d1 = d0 + leap
+        pull = s0 * d0 + s1 * d1
+        squares += s0 * d0 * d0 + s1 * d1 * d1
+        if wide:
+            d2, d3 = d0 + 2 * leap, d0 + 3 * leap
+            pull += s2 * d2 + s3 * d3
+            squares += s2 * d2 * d2 + s3 * d3 * d3
+        by_mean[atom] = total(pull)
     return total(squares)
 
 
@@ -205,7 +230,7 @@ def _kick_shapes(
 @kernel
 def trajectory(grid: Grid, phase: Phase, dynamics: ChainDynamics) -> None:
     """Advance `phase` in place. Each of its parts stacks (position, momentum)."""
-    data, _, _, basis, centre, spacing, field_size = grid
+    data, _, _, basis, centre, spacing, field_size, _ = grid
     size, shape, location, log_sigma = phase
     hierarchical, steps, step_size, atoms, floor, information, sigma_prior, _ = dynamics
     u, u_momentum, v, v_momentum = size[0], size[1], shape[0], shape[1]
@@ -214,7 +239,7 @@ def trajectory(grid: Grid, phase: Phase, dynamics: ChainDynamics) -> None:
     sizes, rhos, by_jacobian, by_size = np.zeros_like(u), np.zeros_like(u), np.zeros_like(u), np.zeros_like(u)
     runners, log_sizes, shapes = np.zeros_like(v), np.zeros_like(v), np.zeros_like(v)
     by_runners, places, by_mean = np.zeros_like(v), np.zeros_like(v), np.zeros_like(v)
-    windows, bells = np.empty(slots, np.int32), aligned_zeros(slots, GRID_WINDOW)
+    windows, bells = np.zeros_like(v), aligned_zeros(slots, GRID_WINDOW)
     scratch = _Scratch(windows, np.zeros_like(v), bells, aligned_zeros(len(data), data.shape[1]))
     clusters = _Clusters(atoms, sizes, places, by_size, by_mean)
     for step in range(steps + 1):
@@ -227,14 +252,17 @@ def trajectory(grid: Grid, phase: Phase, dynamics: ChainDynamics) -> None:
             break
 
         for slot in range(0, slots, LANES):
-            size_sum, log_sum = splat(0), splat(0)
-            for at in range(slot, groups * slots, slots):
-                g, log_g, rho, jacobian = _unfold(load(u, at), 0.0 if hierarchical else floor)
+            size_sum, log_sum, roots = splat(0), splat(0), splat(1)
+            for group in range(groups):
+                at = group * slots + slot
+                g, root, rho, jacobian = _unfold(load(u, at), 0.0 if hierarchical else floor)
                 store(sizes, at, g)
                 store(rhos, at, rho)
                 store(by_jacobian, at, jacobian)
                 store(by_size, at, splat(-1))
-                size_sum, log_sum = size_sum + g, log_sum + log_g
+                size_sum, log_sum, roots = size_sum + g, log_sum + minimum(load(u, at), 0.0), roots * root
+                if hierarchical and (groups - 1 - group) % ROOTS_A_LOG == 0:
+                    log_sum, roots = log_sum + log2(roots) * (2 * LN_2), splat(1)
             store(runners, slot, size_sum)
             store(log_sizes, slot, log_sum)
             store(by_runners, slot, splat(0))

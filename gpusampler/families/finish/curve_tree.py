@@ -116,13 +116,8 @@ class CurveDesign:
             and (tree.tiers[0].sd == 1).all()
         )
         self._loadings = None if plain else tree.loadings(nodes)
-        self._design = rows
-        if len(nodes) > 1:
-            functions = rows.shape[1]
-            columns = place[:, None] * functions + np.arange(functions)
-            starts = functions * np.arange(len(rows) + 1)
-            shape = len(rows), len(nodes) * functions
-            self._design = sparse.csr_array((rows.ravel(), columns.ravel(), starts), shape)
+        order = np.argsort(place, kind="stable")
+        self._members = [_as_slice(own) for own in np.split(order, np.bincount(place).cumsum()[:-1])]
 
     def curves(self, curve: np.ndarray) -> np.ndarray:
         """(draws, cohorts, channels), from coefficients shaped (draws, coefficients, channels)."""
@@ -130,18 +125,30 @@ class CurveDesign:
         tables = curve.reshape(draws, -1).T
         if self._loadings is not None:
             tables = self._loadings @ tables + self._mean
-        tables = tables.reshape(-1, channels, draws).mT @ self.tree.channels
-        curves = self._design @ tables.reshape(-1, draws * channels)
+        tables = tables.reshape(-1, channels, draws).mT.reshape(-1, channels) @ self.tree.channels
+        tables = tables.reshape(len(self._members), self.rows.shape[1], draws * channels)
+        curves = np.empty((len(self.rows), draws * channels))
+        for own, table in zip(self._members, tables, strict=True):
+            curves[own] = self.rows[own] @ table
         return np.ascontiguousarray(curves.reshape(-1, draws, channels).swapaxes(0, 1))
 
     def pull_back(self, gradient: np.ndarray) -> np.ndarray:
         """A gradient in the curves as one in the coefficients, shaped (draws, coefficients × channels)."""
         draws, cohorts, channels = gradient.shape
-        tables = self._transposed[0] @ gradient.swapaxes(0, 1).reshape(cohorts, -1)
-        tables = (tables.reshape(-1, draws, channels) @ self.tree.channels.T).mT.reshape(-1, draws)
-        return (tables if self._loadings is None else self._transposed[1] @ tables).T
+        by_cohort = gradient.swapaxes(0, 1).reshape(cohorts, -1)
+        tables = np.array([self.rows[own].T @ by_cohort[own] for own in self._members])
+        tables = tables.reshape(-1, channels) @ self.tree.channels.T
+        tables = tables.reshape(-1, draws, channels).mT.reshape(-1, draws)
+        return (tables if self._loadings is None else self._transposed @ tables).T
 
     @cached_property
-    def _transposed(self) -> tuple:
+    def _transposed(self) -> sparse.csc_array:
         """Kept, as SciPy takes longer to transpose a small matrix than to multiply by it."""
-        return self._design.T, None if self._loadings is None else self._loadings.T
+        assert self._loadings is not None
+        return self._loadings.T
+
+
+def _as_slice(ascending: np.ndarray) -> np.ndarray | slice:
+    """Where the indices have no gaps, since a slice copies nothing."""
+    gapless = len(ascending) and ascending[-1] - ascending[0] == len(ascending) - 1
+    return slice(ascending[0], ascending[-1] + 1) if gapless else ascending

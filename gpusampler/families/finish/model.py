@@ -245,7 +245,8 @@ class FinishModel:
         """The field, or a much smaller one that serves as well for clusters of about this spread."""
         width = bin_width(sigma, self.field.runners)
         if width not in self._sketches:
-            sketched = sketch(self.field, width)
+            shifts = self.group_cohorts.design.curves(self.ridge_fit[0][None])[0, :, 0]
+            sketched = sketch(self.field, width, shifts)
             self._sketches[width] = sketched if 2 * len(sketched.values) < self.field.runners else self.field
         return self._sketches[width]
 

@@ -2,6 +2,7 @@
 
 Each cell is cut into bins, and a bin's runners give way to the nodes that share their first 2·NODES moments.
 A log density is smooth over a bin of about σ, so its sum over the nodes is very nearly that over the runners.
+A warp's slope has a corner at each knot, so bins end there too.
 """
 
 import math
@@ -22,12 +23,15 @@ def bin_width(sigma: float, runners: int) -> float:
     return 1.5 ** round(math.log(width, 1.5))
 
 
-def sketch(field: Field, width: float) -> Field:
-    """The field with at most NODES values in each bin of `width`."""
+def sketch(field: Field, width: float, shifts: np.ndarray) -> Field:
+    """The field with at most NODES values in each bin of `width`. `shifts` estimate those of its warps."""
     sizes = np.diff(field.cell_start)
     place = field.values / np.float32(width) + np.repeat(np.arange(len(sizes)) * GOLDEN % 1, sizes)
     opens = np.diff(np.floor(place), prepend=np.nan) != 0
     opens[field.cell_start[:-1]] = True
+    if len(field.knots):
+        piece = np.searchsorted(field.knots, field.values - np.repeat(shifts[field.cell_warp], sizes))
+        opens[1:] |= np.diff(piece) != 0
     starts = np.flatnonzero(opens)
     nodes, weights = gauss_rules(field.values, starts)
     kept = weights > 1e-6  # a bin with few distinct values needs no more nodes than that

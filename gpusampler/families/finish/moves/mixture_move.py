@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusampler.backends.shifted_chains import POINTS_PER_SIGMA, Evaluated, Held, Leapfrog
+from gpusampler.backends.shifted_chains import Evaluated, Held, Leapfrog
 from gpusampler.families.finish.moves.state import Target
 
 # The runners (DP) or tables (HDP) expected in the smallest atom that moves. Smaller ones barely touch the
 # likelihood, and the sweep draws them afresh.
 FLOOR = 0.02
+# A cluster's window reaches 6σ on the fine grid, and half a window 4.4σ on the coarse one. What the coarse
+# one misses grows with the runners, and beyond these many it would cost acceptance.
+FINE_POINTS_PER_SIGMA, COARSE_POINTS_PER_SIGMA, MOST_RUNNERS_IF_COARSE = 4, 2.6, 1_000_000
 
 
 class MixtureTuning(NamedTuple):
@@ -30,12 +33,14 @@ def mixture_move(
 ) -> tuple[Evaluated, Held]:
     """The trajectory feels the data of `grid`, which may be any likeness of the target's."""
     model = target.model
+    coarse = model.field.runners <= MOST_RUNNERS_IF_COARSE
     leapfrog = Leapfrog(
         steps=tuning.steps,
         step_size=tuning.step_size * rng.uniform(0.7, 1.1, len(current.value)),
         floor=float(FLOOR / (np.log1p(model.set_sizes).sum() if model.hierarchical else 1)),
         information=model.location_information / tuning.typical_sigma**2,
-        spacing=tuning.typical_sigma / POINTS_PER_SIGMA,
+        spacing=tuning.typical_sigma / (COARSE_POINTS_PER_SIGMA if coarse else FINE_POINTS_PER_SIGMA),
+        coarse=coarse,
         usual_span=grid.usual_span,
     )
     point, before, after = grid.chains.propose_mixture(current.point, leapfrog, rng)
