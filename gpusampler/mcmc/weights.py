@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from typing import Protocol
 
 import numpy as np
-from scipy.special import digamma
+from scipy.special import digamma, gammaln
 
 from gpusampler.backends.cpu.counts import SMALLEST_SHAPE, draw_tables
 from gpusampler.backends.cpu.log_variates import draw_tilt, log_gamma_variates, normalised
@@ -92,6 +92,7 @@ class HierarchicalDirichletProcess:
 
     alpha: ConcentrationPrior
     gamma: ConcentrationPrior
+    collapsed_steps: int = 0  # further Metropolis steps on α, which must then have a `GammaPrior`
 
     def redraw(
         self, weights: Weights, counts: np.ndarray, rng: np.random.Generator
@@ -111,10 +112,41 @@ class HierarchicalDirichletProcess:
         # Top mass b is expected to seat b times the expected number of tables.
         seats = alpha * (digamma(alpha[:, None] + runners) - digamma(alpha[:, None])).sum(axis=1)
         log_top, log_rest, source = _draw_top(tables, gamma, NEGLIGIBLE / seats, rng)
-        shapes = alpha[:, None, None] * np.exp(log_top)[:, None]
-        shapes = shapes + carry(counts.swapaxes(1, 2), source).swapaxes(1, 2)
-        log_weights = self.group_weights(shapes, log_top > -np.inf, rng)
+        top, counts = np.exp(log_top), carry(counts.swapaxes(1, 2), source).swapaxes(1, 2)
+        if self.collapsed_steps:
+            alpha = self._alpha_given_counts(alpha, top, counts, rng)
+        log_weights = self.group_weights(alpha[:, None, None] * top[:, None] + counts, log_top > -np.inf, rng)
         return Weights(log_weights, log_top, log_rest, alpha, gamma), source
+
+    def _alpha_given_counts(
+        self, alpha: np.ndarray, top: np.ndarray, counts: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Under prior(α) · Π_r Γ(α) / Γ(α + n_r) · Π_k Γ(αβ_k + n_rk) / Γ(αβ_k).
+
+        Thousands of tables fix α within 1%, though its posterior may be 20% wide. This sums them out.
+        """
+        prior, runners = self.alpha, counts.sum(axis=2)
+        assert isinstance(prior, GammaPrior)
+        chain, group, slot = np.nonzero(counts)
+        seated, shares = counts[chain, group, slot], top[chain, slot]
+        groups = np.count_nonzero(counts, axis=1)
+
+        def log_density(alpha: np.ndarray) -> np.ndarray:
+            """Of log α."""
+            of_cells = np.bincount(chain, gammaln(alpha[chain] * shares + seated), len(alpha))
+            of_atoms = (groups * gammaln(np.maximum(alpha[:, None] * top, SMALLEST_SHAPE))).sum(axis=1)
+            of_groups = (gammaln(alpha[:, None]) - gammaln(alpha[:, None] + runners)).sum(axis=1)
+            return of_cells - of_atoms + of_groups + prior.shape * np.log(alpha) - prior.rate * alpha
+
+        # Each free count tells about ½ of log α, and 2.4 standard deviations are the best random-walk step.
+        free = groups.sum(axis=1) - np.count_nonzero(runners, axis=1)
+        step, current = 2.4 / np.sqrt(1 + free / 2), log_density(alpha)
+        for _ in range(self.collapsed_steps):
+            proposed = alpha * np.exp(step * rng.standard_normal(len(alpha)))
+            reached = log_density(proposed)
+            taken = current - reached < rng.standard_exponential(len(alpha))
+            alpha, current = np.where(taken, proposed, alpha), np.where(taken, reached, current)
+        return alpha
 
     def group_weights(self, shapes: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Logs of Dirichlet draws over the slots that are `held`."""

@@ -179,7 +179,8 @@ def test_a_mark_of_a_missing_value_may_be_a_label(cells, labels, tmp_path):
     assert facts["groups"] == {"kind": dict.fromkeys(labels.split(), 10)}
 
 
-def test_the_commands_speak_of_the_outcome(trace, capsys):
+def test_the_commands_speak_of_the_outcome(trace, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     trial(20).to_csv("rows.csv", index=False)
     for line in (["grade", trace, "rows.csv"], ["table", trace, "--at", "1"], ["report", trace]):
         assert run([*line, "-o", f"{line[0]}.out"]) == 0

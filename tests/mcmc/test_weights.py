@@ -27,7 +27,7 @@ def test_table_counts_have_the_restaurants_mean():
     assert (abs(tables.mean(axis=0) - expected) < 4 * tables.std(axis=0) / np.sqrt(len(tables))).all()
 
 
-@pytest.mark.parametrize("kind", ["dp", "dp, inverse gamma", "hdp"])
+@pytest.mark.parametrize("kind", ["dp", "dp, inverse gamma", "hdp", "hdp, collapsed"])
 def test_clusters_and_concentrations_keep_their_prior(kind):
     rng, runners, draws = np.random.default_rng(1), 30, 40_000
     alpha, gamma = rng.gamma(2, 1, draws), rng.gamma(3, 0.5, draws)
@@ -35,10 +35,11 @@ def test_clusters_and_concentrations_keep_their_prior(kind):
     if kind == "dp, inverse gamma":
         prior, alpha = w.DirichletProcess(InverseGammaPrior(4, 5)), 5 / rng.gamma(4, 1, draws)
     clusters = seat(np.full(draws, runners), alpha, rng)
-    if kind == "hdp":
-        prior, groups = w.HierarchicalDirichletProcess(w.GammaPrior(2, 1), w.GammaPrior(3, 2)), 2
+    if "hdp" in kind:
+        steps = 4 * ("collapsed" in kind)
+        prior, groups = w.HierarchicalDirichletProcess(w.GammaPrior(2, 1), w.GammaPrior(3, 2), steps), 2
         clusters = seat(clusters + seat(np.full(draws, runners), alpha, rng), gamma, rng)
-    direct = {"alpha": np.log(alpha), "gamma": np.log(gamma if kind == "hdp" else alpha)}
+    direct = {"alpha": np.log(alpha), "gamma": np.log(gamma if "hdp" in kind else alpha)}
     direct |= {"clusters": clusters, "one cluster": clusters == 1}
 
     weights, seen = w.even_weights(40 if "inverse" in kind else 200, groups, 3), []

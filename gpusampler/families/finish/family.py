@@ -16,13 +16,13 @@ from gpusampler.families.finish.reported import Reported
 
 GPU_CHAINS = 32  # the fewest that nested R-hat judges; a GPU takes them almost free
 LARGEST_GPU_BATCH = 64  # beyond it, one core's share of an iteration outlasts the kernels
-SMALL_FIELD = 20_000  # runners; up to here NumPy's overhead outweighs the kernels, and one batch is fastest
+SMALL_FIELD = 100_000  # runners; up to here NumPy's overhead outweighs the kernels, and one batch is fastest
 
 
 class FinishFit:
     """A finishing-time model with its moves and what it records."""
 
-    warmup = 150
+    warmup = 60
     draw_budget = math.inf
 
     def __init__(self, inputs: Arrays, settings: Settings) -> None:

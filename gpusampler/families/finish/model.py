@@ -218,7 +218,9 @@ class FinishModel:
     def weight_prior(self) -> WeightPrior:
         alpha = GammaPrior(self.priors.alpha_shape, self.priors.alpha_rate)
         gamma = GammaPrior(self.priors.gamma_shape, self.priors.gamma_rate)
-        return HierarchicalDirichletProcess(alpha, gamma) if self.hierarchical else DirichletProcess(alpha)
+        if self.hierarchical:
+            return HierarchicalDirichletProcess(alpha, gamma, collapsed_steps=4)
+        return DirichletProcess(alpha)
 
     @cached_property
     def ridge_fit(self) -> tuple[np.ndarray, np.ndarray]:

@@ -203,6 +203,10 @@ def advance(moves, values, state, move, iteration):
     if move == "gibbs":
         return gibbs_update(moves.exact, state, iteration)[0], 1.0
     if move.startswith("all"):
+        # What the last iteration would have left, had it seen these data.
+        known = moves.exact.evaluate(moves.exact.hold(state), gradient=False)
+        arrays["log_likelihood"] = moves.exact.fetch(known.point, known.value)[1][0] + model.log_jacobian
+        moves.sweep_every = 2 if move == "all, on a sketch" else 1
         arrays = moves.step(arrays, iteration)
         return State.of(arrays), arrays["mixture_acceptance" if move == "all" else "sketch_acceptance"]
     with np.errstate(all="ignore"):

@@ -26,6 +26,7 @@ class MixtureTuning(NamedTuple):
     step_size: float
     steps: int
     typical_sigma: float  # sets the masses and the grid; it must not follow the current σ
+    settled: bool = True  # the chains' σ are all near it
 
 
 def mixture_move(
@@ -33,7 +34,7 @@ def mixture_move(
 ) -> tuple[Evaluated, Held]:
     """The trajectory feels the data of `grid`, which may be any likeness of the target's."""
     model = target.model
-    coarse = model.field.runners <= MOST_RUNNERS_IF_COARSE
+    coarse = tuning.settled and model.field.runners <= MOST_RUNNERS_IF_COARSE
     leapfrog = Leapfrog(
         steps=tuning.steps,
         step_size=tuning.step_size * rng.uniform(0.7, 1.1, len(current.value)),

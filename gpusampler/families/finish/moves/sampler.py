@@ -18,18 +18,32 @@ from gpusampler.families.finish.moves.state import State, Target
 from gpusampler.families.finish.moves.swap_move import sex_projections, swap_move
 from gpusampler.families.finish.reported import MOVES, Reported
 
-TARGET_ACCEPTANCE = 0.75  # HMC is most efficient near 0.65, and a little above that diverges less often
-SKETCH_ACCEPTANCE = 0.85  # higher, as a rejection here throws away every move of the iteration
 # A trajectory's duration. A cluster of n runners lies at u = 2√n and u moves at unit speed, so it takes a
-# time in proportion to √runners to reshape the largest. Mixtures by group have smaller clusters, and dearer
-# steps. The base lets the smallest clusters cross their range too.
-BASE_DURATION, DURATION, DURATION_BY_GROUP = 7, 0.56, 0.2
-LEAST_TURN = 1.25  # radians, of the quarter turn that gives an independent draw: cos 1.25 = 0.3 remains
-STEP_SIZES = (0.05, 1.2)  # masses make the fastest frequency about 1, and leapfrog is unstable from 2
-ANGLES = (0.02, math.pi / 2)  # beyond a quarter turn, draws would only be anticorrelated
-MOST_CURVE_STEPS = 12  # each is a pass over the sketch, so a poor mass may not make an iteration endless
-ROUNDS = 2  # of the summed-out moves in one iteration, which share the cost of the exact passes
+# time in proportion to √runners to reshape the largest. The base lets the smallest cross their range too.
+BASE_DURATION = 20
+DURATIONS = {
+    "fair": 0.8,
+    "one": 0.6,
+    "race": 1.3,  # a cluster must come or go in all races at once
+    "group": 0.2,  # smaller clusters, and dearer steps
+}
+# Radians. A quarter turn gives an independent draw, and a little more offsets what rejections repeat.
+# Much more would leave a draw's distance from the centre correlated, which R-hat also judges.
+TURN = 1.7
+# What each move tunes, to what acceptance, and within what limits. A rejection repeats a draw, and every draw
+# pays for an exact pass, so the targets are well above HMC's usual 0.65.
+TUNED = {
+    "mixture": ("step_size", 0.87, (0.05, 1.2)),  # the fastest frequency is about 1, and 2 is unstable
+    "curve": ("angle", 0.95, (0.02, TURN)),
+    "sketch": ("coarseness", 0.95, (0.1, 1.0)),
+}
+GAIN, MOST_EXCESS = 0.8, 4
+EARLY_GAIN, EARLY_ACCEPTANCE = 0.12, 0.7  # lenient, as far from the posterior even short steps often fail
+MOST_CURVE_STEPS = 24  # each is a pass over the sketch, so a poor mass may not make an iteration endless
 SETTLING_SWEEPS = 5  # plain sweeps that open the warm-up, as HMC would diverge from a scattered start
+# A sweep renews only what is too small for the other moves, and on a large field costs as much as they do.
+RUNNERS_A_SKIPPED_SWEEP, MOST_SKIPPED_SWEEPS = 20_000, 3
+CURVATURE_EVERY = 8  # iterations of warm-up
 
 Chances = list[tuple[str, Held]]  # of each move that an iteration has made, still on the back end
 
@@ -39,18 +53,22 @@ class FinishSampler:
         self.model, self.reported, self.backend = model, reported, kernels_on(backend).own_queue()
         self.exact = self.sketch = Target(model, model.field, self.backend)
         self.projections = sex_projections(model) if len(model.cluster_basis) > 1 else None
-        duration = DURATION_BY_GROUP if model.form.mixture_by_group else DURATION
-        self.duration = BASE_DURATION + duration * math.sqrt(len(model.field.values))
+        form, runners = model.form, model.field.runners
+        kind = "fair" if model.stretched else "race" if model.hierarchical else "one"
+        self.duration = BASE_DURATION + DURATIONS["group" if form.mixture_by_group else kind] * runners**0.5
+        self.sweep_every = 1 + min(runners // RUNNERS_A_SKIPPED_SWEEP, MOST_SKIPPED_SWEEPS)
         self.moves = (
             ["mixture"] + ["curve"] * bool(model.basis.size) + ["swap"] * (self.projections is not None)
         )
+        # σ is the slowest to move, as every cluster must make way for it. `fair`'s prior holds it.
+        self.moves += ["mixture"] * (not model.stretched)
         self._mass: tuple[np.ndarray, CurveMass] | None = None
 
     def start(self, iteration: Iteration) -> Arrays:
         state = scattered_start(self.exact, len(iteration.chains), iteration.rng)
         channels = len(self.model.warp.channels)
         tuning = {
-            "step_size": np.array(0.25),
+            "step_size": np.array(0.4),
             "typical_sigma": np.array(state.sigma.mean()),
             "angle": np.array(0.5),
             "coarseness": np.array(1.0),
@@ -60,13 +78,17 @@ class FinishSampler:
 
     def step(self, state: Arrays, iteration: Iteration) -> Arrays:
         arrays = state | {f"{move}_acceptance": np.zeros(len(iteration.chains)) for move in MOVES}
-        drawn, arrays["clusters"] = gibbs_update(self.exact, State.of(state), iteration)
-        chances: Chances = []
-        if self.model.settings.sampler == "full" and iteration.number > min(
+        drawn, chances, known = State.of(state), Chances(), None
+        plain = self.model.settings.sampler != "full" or iteration.number <= min(
             SETTLING_SWEEPS, iteration.warmup
-        ):
+        )
+        if plain or _early(iteration) or (iteration.number - 1) % self.sweep_every == 0:
+            drawn, arrays["clusters"] = gibbs_update(self.exact, drawn, iteration)
+        else:
+            known = state["log_likelihood"] - self.model.log_jacobian
+        if not plain:
             with np.errstate(all="ignore"):  # a diverging proposal overflows, and is rejected
-                current = self._move_summed_out(drawn, arrays, chances, iteration)
+                current = self._move_summed_out(drawn, known, arrays, chances, iteration)
         else:
             current = self.exact.evaluate(self.exact.hold(drawn), gradient=False)
         moved, (value, *rates) = self.exact.fetch(current.point, current.value, *(x for _, x in chances))
@@ -89,14 +111,15 @@ class FinishSampler:
         return kernels_on(self.backend).summariser(self.reported.probes)
 
     def _move_summed_out(
-        self, state: State, arrays: Arrays, chances: Chances, iteration: Iteration
+        self, state: State, known: np.ndarray | None, arrays: Arrays, chances: Chances, iteration: Iteration
     ) -> Evaluated:
         """The moves run on a sketch of the data, and the exact likelihood decides on their outcome.
 
         Their order is reversed half the time, which makes the whole reversible, as that decision requires.
+        `known` is the exact log-likelihood of `state`, where the last iteration found it.
         """
         if iteration.tuning:
-            memory = 0.0 if _early(iteration) else 0.9
+            memory = 0.0 if _early(iteration) else 0.8
             arrays["typical_sigma"] = memory * arrays["typical_sigma"] + (1 - memory) * state.sigma.mean()
         field = self.model.sketch(float(arrays["typical_sigma"] * arrays["coarseness"]))
         if field is not self.sketch.field:
@@ -104,13 +127,17 @@ class FinishSampler:
         start = end = self.sketch.evaluate(self.sketch.hold(state))
         if "curve" in self.moves:
             self._measure_curvature(state, start, arrays, iteration)
-        for move in ROUNDS * self.moves[:: iteration.rng.choice([1, -1])]:
+        for move in self.moves[:: 1 if iteration.rng.random() < 0.5 else -1]:
             end, chance = self.move(move, end, arrays, iteration)
             chances.append((move, chance))
         if field is self.exact.field or iteration.number <= iteration.warmup / 6:
             arrays["sketch_acceptance"] = np.ones(len(iteration.chains))
             return end
-        current, proposed = (self.exact.evaluate(each.point, gradient=False) for each in (start, end))
+        if known is None:
+            current = self.exact.evaluate(start.point, gradient=False)
+        else:
+            current = Evaluated(start.point, self.exact.chains.hold_numbers(known))
+        proposed = self.exact.evaluate(end.point, gradient=False)
         current, chance = self.exact.metropolis(current, proposed, start.value, end.value, iteration.rng)
         chances.append(("sketch", chance))
         return current
@@ -126,16 +153,17 @@ class FinishSampler:
     ) -> tuple[Evaluated, Held]:
         step_size = float(arrays["step_size"])
         steps = math.ceil(self.duration / step_size * min(1, iteration.number / (iteration.warmup / 4 + 1)))
-        tuning = MixtureTuning(step_size, steps, float(arrays["typical_sigma"]))
+        tuning = MixtureTuning(step_size, steps, float(arrays["typical_sigma"]), not _early(iteration))
         return mixture_move(self.sketch, self.sketch, current, tuning, iteration.rng)
 
     def _move_curve(self, current: Evaluated, arrays: Arrays, iteration: Iteration) -> tuple[Evaluated, Held]:
         curvature = arrays["curvature"]
         if self._mass is None or not (self._mass[0] is curvature or np.array_equal(self._mass[0], curvature)):
             self._mass = curvature, curve_mass(self.model, curvature[0], arrays["typical_log_spread"])
-        angle = float(arrays["angle"])
-        steps = min(math.ceil(LEAST_TURN / angle), MOST_CURVE_STEPS)
-        angles = min(angle, 1.1 * math.pi / 2 / steps) * iteration.rng.uniform(0.8, 1, len(iteration.chains))
+        # Rounded at random, so that the acceptance follows the angle smoothly.
+        steps = int(TURN / float(arrays["angle"]) + iteration.rng.random())
+        angles = TURN / steps * iteration.rng.uniform(0.9, 1.1, len(iteration.chains))
+        steps = min(steps, MOST_CURVE_STEPS)
         return curve_move(self.sketch, current, self._mass[1], angles, steps, iteration.rng)
 
     def _move_swap(self, current: Evaluated, arrays: Arrays, iteration: Iteration) -> tuple[Evaluated, Held]:
@@ -147,8 +175,8 @@ class FinishSampler:
     ) -> None:
         unmeasured = not arrays["curvature"].any()
         typical = arrays.setdefault("typical_log_spread", 0 * state.log_spread[:1])
-        if unmeasured or (iteration.tuning and iteration.number % 5 == 0):
-            memory = 0.0 if unmeasured or _early(iteration) else 0.8
+        if unmeasured or (iteration.tuning and iteration.number % CURVATURE_EVERY == 0):
+            memory = 0.0 if unmeasured or _early(iteration) else 0.6
             measured = group_curvature(self.sketch, start)
             arrays["curvature"] = memory * arrays["curvature"] + (1 - memory) * measured
             spreads = state.log_spread.mean(axis=0, keepdims=True)
@@ -156,27 +184,21 @@ class FinishSampler:
 
 
 def _tune(arrays: Arrays, move: str, chance: np.ndarray, iteration: Iteration) -> None:
-    """From the chances of one move, once the iteration's have all come down."""
-    if not iteration.tuning:
+    """A Robbins-Monro step towards the move's target acceptance, during warm-up only.
+
+    The gain is fixed while the chains are still finding the posterior, and then falls as 1/iteration.
+    """
+    if not iteration.tuning or move not in TUNED:
         return
-    if move == "mixture":
-        arrays["step_size"] = _adapted(float(arrays["step_size"]), chance, STEP_SIZES, iteration)
-    elif move == "curve":
-        arrays["angle"] = _adapted(float(arrays["angle"]), chance, ANGLES, iteration)
-    elif move == "sketch":  # the error goes as a high power of the bins' width
-        arrays["coarseness"] = arrays["coarseness"] * (1 - max(SKETCH_ACCEPTANCE - chance.mean(), 0) / 4)
+    name, target, limits = TUNED[move]
+    if _early(iteration):
+        gain, target = EARLY_GAIN, EARLY_ACCEPTANCE
+    else:
+        gain = GAIN / (10 + iteration.number - iteration.warmup / 3)
+    # Rejections as a multiple of those wanted, capped so that one divergence does not undo the tuning.
+    excess = min((1 - chance.mean()) / (1 - target), MOST_EXCESS) - 1
+    arrays[name] = np.array(np.clip(arrays[name] * math.exp(-gain * excess), *limits))
 
 
 def _early(iteration: Iteration) -> bool:
     return iteration.number <= iteration.warmup / 3
-
-
-def _adapted(
-    size: float, chance: np.ndarray, limits: tuple[float, float], iteration: Iteration
-) -> np.ndarray:
-    """A Robbins-Monro step towards the target acceptance.
-
-    The gain stays large while the chains are still finding the posterior, and then falls as 1/iteration.
-    """
-    gain = 0.4 if _early(iteration) else 4 / (10 + iteration.number - iteration.warmup / 3)
-    return np.array(np.clip(size * math.exp(gain * (chance.mean() - TARGET_ACCEPTANCE)), *limits))
