@@ -2,14 +2,14 @@
 // barrier between them: a team of lanes tabulates each cluster's bell, the block divides the data by the
 // mixture's density, and each team sums that ratio under its bell.
 //
-// Needs ROWS, GROUPS (sets of weights), DIMENSIONS, TEAM, ROUND, SHARED_MEANS (whether all rows have the same
-// means) and OWN_WEIGHTS (whether row r has set r).
+// Needs ROWS, GROUPS (sets of weights), DIMENSIONS, TEAM, ROUND, WINDOW (32 or 64 points),
+// SHARED_MEANS (whether all rows have the same means) and OWN_WEIGHTS (whether row r has set r).
 #pragma once
 #include "reduce.cuh"
 #include "shifted_grid.cuh"
 #include "workspace.cuh"
 
-constexpr int WINDOW = 64, SEGMENT = 16;  // a bell covers four whole segments of the grid
+constexpr int SEGMENT = WINDOW / 4;  // a bell covers four whole segments of the grid
 constexpr int TEAMS_A_WARP = WARP / TEAM;
 constexpr int TABLES = SHARED_MEANS ? 1 : ROUND;
 constexpr int BELL_STRIDE = WINDOW + QUAD;  // the padding here and in `ratios` spreads rows over the banks
@@ -65,7 +65,7 @@ struct Grid {
         return GROUPS == 1 ? 0 : OWN_WEIGHTS ? row : __ldg(row_weights + row);
     }
     __device__ __forceinline__ int window_of(float place) const {
-        const float nearest = place - (WINDOW - SEGMENT) / 2;
+        const float nearest = place - (WINDOW - SEGMENT - 1) * 0.5f;
         return (int)fminf(fmaxf(nearest, 0.0f), points - WINDOW) & -SEGMENT;
     }
 
@@ -84,6 +84,7 @@ struct Grid {
         unsigned* covered = reach + parity * reach_size() + (table * (points / SEGMENT) + window / SEGMENT) * words;
         for (int segment = lane; segment < WINDOW / SEGMENT && slot < atoms; segment += LANES)
             atomicOr(covered + segment * words + slot / 32, 1u << slot % 32);
+        if (lane * QUAD >= WINDOW) return;
 
         const float factor = -0.5f * LOG2_E * per_point * per_point, start = window + lane * QUAD - place;
         auto bell = [&](int offset) { return exp2f(fmaxf((start + offset) * (start + offset) * factor, LOWEST_BELL)); };

@@ -31,9 +31,9 @@ def check_likelihood(backend, field, slots=41, gradient=True):
     np.testing.assert_allclose(got.gradient, expected.gradient, rtol=2e-4, atol=0.05, strict=True)
 
 
-def check_trajectory(backend, field, **sizes):
-    warp, arguments = make_parameters(field)[0], make_trajectory(field, **sizes)
-    dynamics = arguments[2]
+def check_trajectory(backend, field, coarse=False, **sizes):
+    warp, (*start, dynamics) = make_parameters(field)[0], make_trajectory(field, **sizes)
+    arguments = *start, dynamics._replace(coarse=coarse)
     got, expected = (kernels.trajectory(warp, *arguments) for kernels in twins(backend, field))
     for phases in zip(got, expected, arguments, strict=False):
         for name, *parts in zip(Phase._fields, *phases, strict=True):
@@ -65,7 +65,7 @@ def test_the_likelihood_agrees(cuda_backend, layout, weighted):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_trajectories_agree(cuda_backend, layout, weighted):
-    check_trajectory(cuda_backend, make_field(LAYOUTS[layout], weighted=weighted))
+    check_trajectory(cuda_backend, make_field(LAYOUTS[layout], weighted=weighted), coarse=weighted)
 
 
 def test_a_wide_trajectory_goes_on_through_several_graphs(cuda_backend, monkeypatch):

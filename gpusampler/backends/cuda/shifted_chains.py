@@ -41,6 +41,7 @@ class CudaChains:
         )
         self._runners = float(structure.set_sizes.sum())
         self._mass: tuple[CurveMass, tuple[DeviceArray, ...]] | None = None
+        self._by_coarseness: dict[bool, Trajectories] = {}
 
     def hold(self, parameters: Parameters) -> Point:
         (_, sets, slots), dimensions = parameters.log_weights.shape, parameters.location.shape[2]
@@ -160,7 +161,7 @@ class CudaChains:
             fixed = Constants(
                 information, self._runners, *structure.sigma_prior, leapfrog.floor, leapfrog.steps
             )
-            self._trajectories(point.warps, phases, settings, points, fixed)
+            self._trajectories(leapfrog.coarse)(point.warps, phases, settings, points, fixed)
             (moved,) = backend.empty((mixtures.rows.shape, np.float32))
             ends = backend.kernel("shifted_jumps", "close_trajectory", KNOTS=len(self.passes.knots))
             ends(*launch, phases, ranks, settings, after, scratch, moved)
@@ -239,9 +240,10 @@ class CudaChains:
             warps.shape[1],
         )
 
-    @cached_property
-    def _trajectories(self) -> Trajectories:
-        return Trajectories(self._backend, self.passes)
+    def _trajectories(self, coarse: bool) -> Trajectories:
+        if coarse not in self._by_coarseness:
+            self._by_coarseness[coarse] = Trajectories(self._backend, self.passes, GRID_WINDOW >> coarse)
+        return self._by_coarseness[coarse]
 
     @cached_property
     def _set_sizes(self) -> DeviceArray:

@@ -9,11 +9,10 @@ from gpusampler.backends.cuda.device import CudaBackend, DeviceArray
 from gpusampler.backends.cuda.shifted import CudaShifted
 from gpusampler.backends.cuda.sum_rows import members_by_target
 from gpusampler.backends.cuda.workspace import FLOAT_BYTES, QUAD, WARP, block_of, round_up, workspace_floats
-from gpusampler.backends.shifted import GRID_WINDOW
 
 SPREAD_THREADS = 256  # a thread a value, in blocks small enough that several share a multiprocessor
 MOST_THREADS = 1024  # CUDA's limit for a block
-SEGMENT = 16  # grid points, as in shifted_forces.cuh
+SEGMENTS = 4  # of a window, as in shifted_forces.cuh
 SETTINGS_FLOATS = 8  # as in shifted_grid.cuh
 STATIC_SHARED_BYTES = 256 + 1024  # the kernel's own, and what the driver reserves in each block
 
@@ -40,14 +39,19 @@ class Constants(NamedTuple):
 
 
 class Trajectories:
-    """One block a chain if its grids fit there, and otherwise as in shifted_wide.cuh."""
+    """One block a chain if its grids fit there, and otherwise as in shifted_wide.cuh.
 
-    def __init__(self, backend: CudaBackend, passes: CudaShifted) -> None:
+    A cluster reaches `window` points of the grid.
+    """
+
+    def __init__(self, backend: CudaBackend, passes: CudaShifted, window: int) -> None:
+        self._window = window
         self._backend, self._passes, field = backend, passes, passes.field
         self._rows, self._groups = len(field.row_weights), int(field.row_weights.max()) + 1
         self._dimensions, self._shared_means = field.mean_basis.shape[1], len(field.mean_basis) == 1
         self._defines = {
             "ROWS": self._rows,
+            "WINDOW": window,
             "GROUPS": self._groups,
             "DIMENSIONS": self._dimensions,
             "SHARED_MEANS": self._shared_means,
@@ -153,9 +157,9 @@ class Trajectories:
     def _table_floats(self, slots: int, points: int, rows: int) -> int:
         """As `Grid::take_tables`."""
         bells = 1 if self._shared_means else rows
-        reach = 2 * bells * (points // SEGMENT) * -(-slots // 32)
+        reach = 2 * bells * (points * SEGMENTS // self._window) * -(-slots // 32)
         return workspace_floats(
-            slots * bells * (GRID_WINDOW + QUAD), slots * bells, reach, rows * (points + QUAD)
+            slots * bells * (self._window + QUAD), slots * bells, reach, rows * (points + QUAD)
         )
 
     def _state_floats(self, slots: int, points: int, team: int) -> int:
