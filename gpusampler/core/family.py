@@ -122,3 +122,5 @@ class Family:
     answer_errors: Callable[[Any, Draws], Iterable[tuple[str, float]]] | None = None
     # From the device, the chains asked for and the rows. Cores play no part, or they would change the draws.
     batching: Callable[[str, int | None, int], Batching] = separate_chains
+    # From the model's name: the fewest rows on which a GPU repays its start. `auto` takes the CPU below that.
+    gpu_rows: Callable[[str], float] = lambda model: 100_000

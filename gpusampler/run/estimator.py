@@ -78,7 +78,9 @@ class DPCluster(DensityMixin, BaseEstimator):
         inputs = {"values": dequantised(standard, self._resolution(scale), rng)}
         draws = LONE_CHAIN_DRAWS if self.draws is None and settings.chains == 1 else self.draws
         with warnings.catch_warnings(action="ignore", category=UnconvergedWarning):
-            trace = sample(inputs, settings, device=self.device, draws=draws, max_time=self.max_time)
+            trace = sample(
+                inputs, settings, device=self.device, rows=rows, draws=draws, max_time=self.max_time
+            )
         self.trace_, self.status_, self.converged_ = (
             trace,
             trace.attrs["status"],

@@ -137,12 +137,14 @@ def sample(
     settings: Settings,
     *,
     device: str = "auto",
+    rows: int = 0,
     draws: int | None = None,
     max_time: float | None = None,
     threads: int | None = None,
 ) -> "DataTree":
     """Run prepared inputs in memory, with no file and no signal handlers."""
     with resources(device, threads, max_time, None, Observer()) as (executor, controls):
+        executor, controls = _decided(executor, controls, settings, rows)
         controls = replace(controls, interrupted=lambda: False)
         target = whole_number("draws", draws, 1)
         with launch.start(Memory(), Prepared(inputs), settings, target, executor, controls) as trace:
@@ -152,22 +154,48 @@ def sample(
 @contextmanager
 def resources(
     device: str, threads: int | None, max_time: float | None, scheduler: Any, observer: Observer
-) -> Iterator[tuple[Executor, Controls]]:
-    """Where a run takes place, and for how long."""
+) -> Iterator[tuple[Executor | None, Controls]]:
+    """Where a run takes place, and for how long. There is no executor yet if `auto` must see the data."""
     threads = thread_count(threads) or available_threads()
     controls = Controls(threads=threads, max_time=time_limit(max_time), observer=observer)
     with ExitStack() as stack:
         stack.callback(observer.close)
-        executor: Executor
         if scheduler is None:
-            chosen, reason = select_backend(device)
-            executor = LocalExecutor(chosen)
+            yield (None, controls) if device == "auto" else _local(device, controls)
         else:
             from gpusampler.run.dask_workers import DaskExecutor, connected
 
             executor = DaskExecutor(stack.enter_context(connected(scheduler)), device, controls)
-            reason = executor.reason
-        yield executor, replace(controls, device_note=f"Device: {executor.device}; {reason}")
+            yield executor, replace(controls, device_note=f"Device: {executor.device}; {executor.reason}")
+
+
+def _local(device: str, controls: Controls, reason: str = "") -> tuple[Executor, Controls]:
+    backend, own_reason = select_backend(device)
+    note = f"Device: {backend.name}; {reason or own_reason}"
+    return LocalExecutor(backend), replace(controls, device_note=note)
+
+
+def _decided(
+    executor: Executor | None, controls: Controls, settings: Settings, rows: int, begun_on: str = "cpu"
+) -> tuple[Executor, Controls]:
+    """`auto` looks for a GPU only where one would pay, or where the run was begun on one.
+
+    `settings` are those that the CPU would run. More chains than its usual count as more rows.
+    """
+    if executor:
+        return executor, controls
+    family = family_of(settings.model)
+    work = rows * max(1, settings.chains / family.batching("cpu", None, rows).chains)
+    if begun_on != "cuda" and work < family.gpu_rows(settings.model):
+        return _local("cpu", controls, f"{rows:,} rows are too few for a GPU to pay")
+    return _local("auto", controls)
+
+
+def _decided_by_trace(
+    trace: Trace, executor: Executor | None, controls: Controls
+) -> tuple[Executor, Controls]:
+    rows = trace.header.reading.get("used", 0)
+    return _decided(executor, controls, trace.header.settings, rows, trace.progress.device)
 
 
 @contextmanager
@@ -177,7 +205,7 @@ def fitted(
     request: Request,
     columns: Mapping[str, str] | None,
     draws: int | None,
-    executor: Executor,
+    executor: Executor | None,
     controls: Controls,
     *,
     resume: bool = False,
@@ -206,27 +234,30 @@ def fitted(
             )
         if existing and resume:
             with open_trace(existing.path) as trace:
+                executor, controls = _decided_by_trace(trace, executor, controls)
                 settings = request.settings(executor.device, trace.header.settings)
                 launch.require_same_settings(trace, output, settings)
                 launch.require_same_inputs(trace, output, prepare(sources, settings, columns or {}).inputs)
             launch.carry_on(existing, target, executor, controls)
             yield stack.enter_context(open_trace(existing.path))
         else:
-            settings = request.settings(executor.device)
+            settings = request.settings(executor.device if executor else "cpu")
             launch.require_judgeable(settings, target)
             with (
                 nullcontext() if family_of(request.model).reads_fixes else recognising_fixes(sources, columns)
             ):
                 prepared = prepare(sources, settings, columns or {})
             prepared = replace(prepared, provenance=_provenance(sources, columns or {}))
-            settings = request.settings(executor.device, rows=prepared.reading.get("used", 0))
+            rows = prepared.reading.get("used", 0)
+            executor, controls = _decided(executor, controls, request.settings("cpu", rows=rows), rows)
+            settings = request.settings(executor.device, rows=rows)
             yield stack.enter_context(
                 launch.start(disk or Memory(), prepared, settings, target, executor, controls)
             )
 
 
 def resume_trace(
-    path: Output, draws: int | None, until_stable: bool, executor: Executor, controls: Controls
+    path: Output, draws: int | None, until_stable: bool, executor: Executor | None, controls: Controls
 ) -> Progress:
     _require_one_goal(draws, controls.until_converged, until_stable)
     with open_trace(path):  # a bad path is told as such, before a lock is made beside it
@@ -234,6 +265,7 @@ def resume_trace(
     with locked(path) as disk:
         with open_trace(path) as trace:
             model, progress = trace.header.settings.model, trace.progress
+            executor, controls = _decided_by_trace(trace, executor, controls)
         if until_stable and not family_of(model).answer_errors:
             raise InputError(f"model {model} has no rule for stable: use {option('until_converged', True)}")
         target = whole_number("draws", draws, 1)

@@ -8,6 +8,7 @@ import gpusampler
 from gpusampler.backends.cuda import device
 from gpusampler.core.errors import SamplingError
 from gpusampler.data.simulate import simulate_results
+from gpusampler.families.finish import family
 from gpusampler.families.finish.forms import FINISH_MODELS
 from gpusampler.families.finish.moves import sampler
 from gpusampler.families.finish.moves.sampler import FinishSampler
@@ -66,6 +67,18 @@ def test_a_fit_resumes_on_the_other_device(results, tmp_path, first, second):
     assert resumed.attrs["device"] == second
     np.testing.assert_array_equal(resumed.posterior["sigma_min"][:, :2], begun)
     assert np.isfinite(resumed.posterior["sigma_min"][:, 3]).all()
+
+
+def test_auto_looks_for_a_gpu_only_where_one_pays(results, tmp_path, cuda_backend, monkeypatch, capsys):
+    opened, options = [], {"model": "addp", "warmup": 0, "draws": 1}
+    monkeypatch.setattr(device, "CudaBackend", lambda: opened.append(1) or cuda_backend)
+    monkeypatch.setattr(family, "GPU_RUNNERS_OTHERWISE", 401)
+    assert fit(results, progress=True, **options).attrs["device"] == "cpu"
+    assert "Device: cpu; 400 rows are too few for a GPU to pay" in capsys.readouterr().err
+    assert not opened
+    assert fit(results, chains=5, chains_per_launch=5, **options).attrs["device"] == "cuda"
+    fit(results, tmp_path / "fit.h5", device="cuda", **options)
+    assert gpusampler.resume(tmp_path / "fit.h5", draws=2).attrs["device"] == "cuda"
 
 
 def test_a_full_gpu_stops_the_fit_with_advice_and_loses_nothing(results, tmp_path, cuda_backend, monkeypatch):

@@ -17,6 +17,9 @@ from gpusampler.families.finish.reported import Reported
 GPU_CHAINS = 32  # the fewest that nested R-hat judges; a GPU takes them almost free
 LARGEST_GPU_BATCH = 64  # beyond it, one core's share of an iteration outlasts the kernels
 SMALL_FIELD = 100_000  # runners; up to here NumPy's overhead outweighs the kernels, and one batch is fastest
+# The runners from which a GPU repays its start. The more grids a model has, the sooner it does.
+GPU_RUNNERS = {"cluster-shifts": 2000, "gaussian-hdp": 2000, "fair": 100_000, "h-addp": 100_000}
+GPU_RUNNERS_OTHERWISE = 500_000
 
 
 class FinishFit:
@@ -60,4 +63,5 @@ FINISH = Family(
     pointwise=FinishPointwise,
     simulate=simulate,
     batching=batching,
+    gpu_rows=lambda model: GPU_RUNNERS.get(model, GPU_RUNNERS_OTHERWISE),
 )
