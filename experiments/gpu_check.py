@@ -1,11 +1,11 @@
-"""Checks and times the CUDA back end on a real GPU, in under 8 minutes and with no network.
+"""Checks and times the CUDA back end on a real GPU, in under 400 seconds and with no network.
 
-    python experiments/gpu_check.py [-o gpu_check.json] [--finish FILE...] [--splits FILE...]
+    python experiments/gpu_check.py [-o OUT.json] [--finish FILE...] [--races FILE...] [--splits FILE...]
 
 Run it from a checkout with the `test` extra installed. It runs the `gpu` tests, alone and under compute-
 sanitizer; runs NumPyro if it is installed; times every kernel of the three likelihoods at 64 chains; and runs
-whole fits on both back ends. The JSON file is rewritten after each part. The status is 1 if a test, the
-sanitizer or a part failed; a missed speed target is only reported.
+whole fits on both back ends. The JSON file is rewritten after each part, and Markdown tables are printed at
+the end. The status is 1 if a test, the sanitizer or a part failed; a missed aim is only reported.
 """
 
 import argparse
@@ -30,7 +30,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
-from gpu_workloads import ROOT, Iterations, add_data_options, around, data_for
+from gpu_workloads import ROOT, Iterations, add_data_options, around, data_for, print_table
 from threadpoolctl import threadpool_limits
 
 import gpusampler
@@ -39,15 +39,31 @@ from gpusampler.backends.cuda import device, shifted
 from gpusampler.backends.cuda.shifted_points import SCALARS
 from gpusampler.families.finish.forms import FINISH_MODELS
 from gpusampler.mcmc.convergence import MAX_R_HAT
+from gpusampler.trace.records import RELIABLE
 
 Figures = dict[str, Any]
 
-TOTAL_SECONDS = 440  # no part is given time beyond this, which leaves the last one room to end
-LONG_RUN_DRAWS, LONG_RUN_BATCHES = 400, 8
+TOTAL_SECONDS = 380  # no part is given time beyond this, which leaves the last one room to end
+LONG_RUN_DRAWS, LONG_RUN_BATCHES = 400, 4
 REPEATS = 3  # of the timed sweep
 FEWEST_DRAWS = 4  # that have an ESS
 USES_BACKEND = re.compile(r"def \w+\([^)]*\b(cuda_)?backend\b")
 PEER = Path(__file__).with_name("numpyro_addp.py")
+SANITIZED = "twin or kernel or every_call"
+# Model, size of the data, and the most seconds on the GPU and on two CPU threads. The aims' come first.
+FITS = [
+    ("addp", "", 10, 10),
+    ("fair", "", 10, 15),
+    ("fair", "all races", 20, 0),
+    ("cluster-shifts", "", 30, 0),
+    ("pacing", "", 20, 0),
+    ("forecast", "", 20, 0),
+    ("h-addp", "", 10, 0),
+    ("gaussian-hdp", "", 20, 0),
+    *((model, "one race", 10, 10) for model in ("addp", "fair", "pacing", "forecast")),
+]
+
+Summaries = dict[str, pd.DataFrame]  # of each fit's judged quantities
 
 
 class Timeline:
@@ -129,13 +145,14 @@ def run_tests(options: argparse.Namespace, seconds: float) -> Figures:
     # Files without a back end's fixture are not even collected, so their libraries need not be installed.
     files = [x for x in sorted(ROOT.glob("tests/**/test_*.py")) if USES_BACKEND.search(x.read_text("utf-8"))]
     pytest += ["-m", "gpu", "--require-gpu", *files, *["--collect-only"] * options.dry_run]
-    commands = {"gpu tests": pytest}
+    workers = available_threads() // 2 if options.share_gpu and importlib.util.find_spec("xdist") else 0
+    commands = {"gpu tests": pytest + ["-n", str(workers)] * (workers > 1)}
     results: Figures = {}
     for tool in ("memcheck", "racecheck"):
         if sanitizer := shutil.which("compute-sanitizer"):
             # One test asks for too much memory on purpose, which is an API error.
             checked = [sanitizer, "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
-            commands[tool] = [*checked, *pytest, "-k", "twin or kernel"]
+            commands[tool] = [*checked, *pytest, "-k", SANITIZED]
         else:
             results[tool] = {"status": "skipped", "reason": "compute-sanitizer is not on the path"}
     for number, (name, command) in enumerate(commands.items()):
@@ -198,25 +215,57 @@ def repeat_sweep(sweep: Callable[..., Any], owner: Any, *arguments: Any) -> int:
     return clusters
 
 
-def time_fit(model: str, gpu: str, options: argparse.Namespace, seconds: float, **given: Any) -> Figures:
+def time_fit(
+    name: str, gpu: str, summaries: Summaries, options: argparse.Namespace, seconds: float, **given: Any
+) -> Figures:
     """From reading the data to the last check. A short fit comes first, to compile what this one needs."""
+    data = data_for(given["model"], options, given.pop("size"))
+    start = partial(gpusampler.fit, data, max_time=seconds)
     if options.dry_run:
         given |= {"chains": 2, "warmup": 0, "draws": FEWEST_DRAWS}
-    start = partial(gpusampler.fit, data_for(model, options), model=model, max_time=seconds)
-    if model in FINISH_MODELS and not options.dry_run:  # the others' code is that of their iterations
-        start(device=given["device"], chains=2, warmup=10, draws=10)
+    else:
+        start(model=given["model"], device=given["device"], chains=2, warmup=10, draws=2)
     watched = given["device"] == "cuda" and shutil.which("nvidia-smi")
     with watching(gpu) if watched else nullcontext([]) as busy:
         fit = start(**given)
-    figures = {name: np.asarray(fit.attrs[name]).item() for name in ("chains", "draws", "seconds", "status")}
+    figures = {key: np.asarray(fit.attrs[key]).item() for key in ("chains", "draws", "seconds", "status")}
     figures["converged"] = bool(fit.attrs["converged"])
     if figures["draws"] >= FEWEST_DRAWS:
         table = gpusampler.summary(fit)
-        judged = table[table["role"] == "judged"]
+        summaries[name] = judged = table[table["role"] == "judged"]
         figures["r_hat"] = judged["r_hat"].max()
         figures["ess_per_second"] = judged["ess_bulk"].min() / figures["seconds"]
         figures["means"] = table["mean"].filter(["sigma_min", "log_likelihood"]).to_dict()
     return figures | ({"busy_share": float(np.mean(busy))} if busy else {})
+
+
+def compare_posteriors(summaries: Summaries, seconds: float) -> Figures:
+    """How far the two devices' means lie apart, over all judged quantities of each converged pair of fits."""
+    found = {}
+    for name, own in summaries.items():
+        other = summaries.get(name.replace("on cuda", "on cpu"))
+        if (
+            name.endswith("on cuda")
+            and other is not None
+            and max(x["r_hat"].max() for x in (own, other)) < 1.1
+        ):
+            gaps = (own["mean"] - other["mean"]).abs()
+            scores = gaps / np.sqrt(sum(x["sd"] ** 2 / x["ess_bulk"] for x in (own, other)))
+            found[name.removesuffix(" on cuda")] = {
+                "quantities": int(scores.count()),
+                "root mean square, in standard errors": float(np.sqrt((scores**2).mean())),
+                "largest, in standard errors": float(scores.max()),
+                "largest, in posterior sd": float((gaps / other["sd"]).max()),
+            }
+    return found
+
+
+def time_start(options: argparse.Namespace, seconds: float) -> Figures:
+    """What a fresh process spends on importing CuPy, opening the GPU and running the test kernel."""
+    code = "import time, gpusampler.backends.select as s, gpusampler.backends.cuda.device; t = time.time(); "
+    code += "s.select_backend('auto'); print(time.time() - t)"
+    ran = run([sys.executable, "-c", code], seconds)
+    return {"seconds": float(ran["output"][-1])} if ran["status"] == "passed" else ran
 
 
 def time_numpyro(options: argparse.Namespace, seconds: float) -> Figures:
@@ -240,26 +289,29 @@ def parts(cupy: Any, options: argparse.Namespace) -> Iterator[tuple[str, float, 
 
     A GPU may admit one process at a time, so this one opens it only when its children have ended.
     """
-    yield "tests", 120, partial(run_tests, options)
-    yield "numpyro", 90, partial(time_numpyro, options)
-    timeline = cache(partial(Timeline, cupy))
-    for model, seconds in [("addp", 8), ("fair", 8), ("pacing", 20), ("forecast", 20)]:
-        yield f"{model} iterations", seconds, partial(time_iterations, model, timeline, options)
-    many = {"chains_per_launch": options.chains, "draws": LONG_RUN_DRAWS}
-    many["chains"] = LONG_RUN_BATCHES * options.chains
-    for name, seconds, given in [
-        ("addp on cuda", 15, {"device": "cuda"}),
-        ("addp on cuda, many chains", 30, {"device": "cuda"} | many),
-        ("addp on cpu", 30, {"device": "cpu", "threads": 2}),
-        ("fair on cuda", 25, {"device": "cuda"}),
-        ("pacing on cuda", 40, {"device": "cuda"}),
-        ("forecast on cuda", 15, {"device": "cuda"}),
-    ]:
-        yield (
+    yield "tests", 110, partial(run_tests, options)
+    yield "start", 20, partial(time_start, options)
+    yield "numpyro", 60, partial(time_numpyro, options)
+    timeline, summaries = cache(partial(Timeline, cupy)), Summaries()
+    for model in ("addp", "fair", "pacing", "forecast"):
+        yield f"{model} iterations", 4, partial(time_iterations, model, timeline, options)
+
+    def fit(name: str, seconds: float, **given: Any) -> tuple[str, float, Callable[..., Figures]]:
+        return (
             name,
             seconds,
-            partial(time_fit, name.split()[0], cupy.cuda.Device().pci_bus_id, options, **given),
+            partial(time_fit, name, cupy.cuda.Device().pci_bus_id, summaries, options, **given),
         )
+
+    many = {"chains": LONG_RUN_BATCHES * options.chains, "chains_per_launch": options.chains}
+    many |= {"draws": LONG_RUN_DRAWS, "device": "cuda"}
+    yield fit("addp on cuda, many chains", 20, model="addp", size="", **many)
+    for model, size, on_gpu, on_cpu in FITS:
+        name = f"{model}, {size}," if size else model
+        yield fit(f"{name} on cuda", on_gpu, model=model, size=size, device="cuda")
+        if on_cpu:
+            yield fit(f"{name} on cpu", on_cpu, model=model, size=size, device="cpu", threads=2)
+    yield "agreement", 10, partial(compare_posteriors, summaries)
 
 
 def targets(measured: Figures) -> Figures:
@@ -269,8 +321,9 @@ def targets(measured: Figures) -> Figures:
     def figure(part: str, name: str) -> float:
         return found[part].get(name, np.nan)
 
-    def converged_in(part: str) -> float:
-        return figure(part, "seconds") if found[part].get("converged") else np.nan
+    def done_in(name: str) -> float:
+        part = f"{name} on cuda"
+        return figure(part, "seconds") if found[part].get("status") in RELIABLE else np.nan
 
     def mixed_rate(part: str) -> float:
         return figure(part, "ess_per_second") if figure(part, "r_hat") <= MAX_R_HAT else np.nan
@@ -280,8 +333,11 @@ def targets(measured: Figures) -> Figures:
     aims = [
         ("shifted Gaussian pairs a second", figure("addp iterations", "pairs_per_second"), "at least", 1e12),
         ("Dirichlet pairs a second", figure("pacing iterations", "pairs_per_second"), "at least", 5e11),
-        ("seconds for addp to converge", converged_in("addp on cuda"), "at most", 3),
-        ("seconds for pacing to converge", converged_in("pacing on cuda"), "at most", 20),
+        ("seconds for addp", done_in("addp"), "at most", 3),
+        ("seconds for fair on all races", done_in("fair, all races,"), "at most", 5),
+        ("seconds for cluster-shifts", done_in("cluster-shifts"), "at most", 10),
+        ("seconds for pacing", done_in("pacing"), "at most", 5),
+        ("seconds for forecast", done_in("forecast"), "at most", 5),
         ("ESS/s over that of two cores", rate / mixed_rate("addp on cpu"), "at least", 50),
         ("ESS/s over that of NumPyro", rate / peer, "at least", 100),
         ("busy share", figure("addp on cuda, many chains", "busy_share"), "at least", 0.7),
@@ -296,12 +352,39 @@ def targets(measured: Figures) -> Figures:
     }
 
 
+def processor() -> str:
+    with suppress(OSError, IndexError):
+        return re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    return platform.processor()
+
+
 def statuses(figures: Figures) -> Iterator[str]:
     for name, value in figures.items():
         if name == "status":
             yield value
         elif isinstance(value, dict):
             yield from statuses(value)
+
+
+def print_figures(report: Figures) -> None:
+    measured = report["parts"]
+
+    def shown(figures: Figures, *names: str) -> Figures:
+        values = {name: figures.get(name, "") for name in names or figures}
+        return {name: f"{x:.4g}" if isinstance(x, float) else x for name, x in values.items()}
+
+    def rows(label: str, parts: Figures, pattern: str, *names: str) -> None:
+        print()
+        print_table({label: name} | shown(x, *names) for name, x in parts.items() if re.search(pattern, name))
+
+    print(f"\n{report['gpu']}; {report['host']}")
+    rows("fit", measured, " on c", "chains", "draws", "status", "seconds", "ess_per_second", "busy_share")
+    rows("part", measured, "iterations", "iteration_ms", "busy_share", "pairs_per_second")
+    rows("part", measured, "start|numpyro", "seconds", "ess_per_second")
+    rows(
+        "GPU against CPU", {k: x for k, x in measured.get("agreement", {}).items() if isinstance(x, dict)}, ""
+    )
+    rows("aim", report["targets"], "", "measured", "at least", "at most", "met")
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -312,6 +395,8 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("-o", "--output", type=Path, default=Path("gpu_check.json"))
     add_data_options(parser)
     parser.set_defaults(chains=64)
+    parser.add_argument("--only", default="", help="a regular expression for the names of the parts to run")
+    parser.add_argument("--share-gpu", action="store_true", help="run the tests in several processes")
     parser.add_argument("--dry-run", action="store_true", help="take only a few steps of each part")
     options = parser.parse_args(arguments)
     try:
@@ -323,11 +408,13 @@ def main(arguments: list[str] | None = None) -> int:
     measured: Figures = {}
     report = {
         "gpu": gpu,
-        "host": f"{platform.platform()}, {available_threads()} cores, Python {platform.python_version()}",
-        "data": {"finish": options.finish or "simulated", "splits": options.splits or "simulated"},
+        "host": f"{processor()}, {available_threads()} cores, {platform.platform()}",
+        "data": {name: getattr(options, name) or "simulated" for name in ("finish", "races", "splits")},
         "parts": measured,
     }
     for name, seconds, measure in parts(cupy, options):
+        if not re.search(options.only, name):
+            continue
         began = time.monotonic()
         try:
             left = deadline - began
@@ -340,9 +427,8 @@ def main(arguments: list[str] | None = None) -> int:
             f"{name}: {', '.join(statuses(measured[name])) or 'done'} ({time.monotonic() - began:.0f} s)",
             flush=True,
         )
-    for name, target in report["targets"].items():
-        print(f"{name}: {target}")
-    tested = measured["tests"].get("gpu tests", {}).get("status") == "passed"
+    print_figures(report)
+    tested = "tests" not in measured or measured["tests"].get("gpu tests", {}).get("status") == "passed"
     return int("failed" in statuses(measured) or not tested)
 
 

@@ -3,7 +3,7 @@
 import argparse
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,19 +30,25 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--splits", nargs="+", help="results with splits (default: 160,000 simulated runners)"
     )
+    parser.add_argument("--races", nargs="+", help="many races (default: 750,000 simulated runners in 24)")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the simulated runners")
     parser.add_argument("--chains", type=int, help="in one iteration (default: a batch of the GPU's fit)")
 
 
-def data_for(model: str, options: argparse.Namespace) -> list[str] | pd.DataFrame:
-    if model in FINISH_MODELS:
-        return options.finish or _simulated(round(250_000 * options.scale), False)
-    return options.splits or _simulated(round(160_000 * options.scale), True)
+def data_for(model: str, options: argparse.Namespace, size: str = "") -> list[str] | pd.DataFrame:
+    """`size` may be "one race", which is the last file, or "all races"."""
+    splits = model not in FINISH_MODELS
+    files, runners = (options.splits, 160_000) if splits else (options.finish, 250_000)
+    if size == "one race":
+        return files[-1:] if files else _simulated(round(runners / 6 * options.scale), 1, splits)
+    if size == "all races":
+        return options.races or _simulated(round(3 * runners * options.scale), 24, splits)
+    return files or _simulated(round(runners * options.scale), 6, splits)
 
 
 @cache
-def _simulated(runners: int, splits: bool) -> pd.DataFrame:
-    return simulate_results(runners, races=6, splits=splits)
+def _simulated(runners: int, races: int, splits: bool) -> pd.DataFrame:
+    return simulate_results(runners, races=races, splits=splits)
 
 
 class Iterations:
@@ -78,6 +84,13 @@ class Iterations:
         state = sampler.step(self.state, Iteration(0, self.chains, self.iteration + 1, self.warmup))
         sampler.record(state)
         return state
+
+
+def print_table(rows: Iterable[dict[str, object]]) -> None:
+    for index, row in enumerate(rows):
+        if index == 0:
+            print("| " + " | ".join(row) + " |\n" + "|---" * len(row) + "|")
+        print("| " + " | ".join(map(str, row.values())) + " |", flush=True)
 
 
 def around(owner: type, method: str, wrapper: Callable[..., Any]) -> Any:

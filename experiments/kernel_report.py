@@ -24,7 +24,7 @@ import subprocess
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, nullcontext
 from copy import deepcopy
 from dataclasses import asdict
@@ -34,7 +34,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from gpu_workloads import Iterations, add_data_options, around, data_for
+from gpu_workloads import Iterations, add_data_options, around, data_for, print_table
 from threadpoolctl import threadpool_limits
 
 from gpusampler.backends.cpu.counts import draw_tables
@@ -70,13 +70,6 @@ TWINS = [
 INSTRUCTION = re.compile(r"^\s+/\*[0-9a-f]+\*/\s+(?:@\S+\s+)?(\S+)(.*);")
 LABEL = re.compile(r"^(\.L_\w+):")
 FUNCTION = re.compile(r"^\.text\.(\w+):", re.MULTILINE)
-
-
-def print_table(rows: Iterable[dict[str, object]]) -> None:
-    for index, row in enumerate(rows):
-        if index == 0:
-            print("| " + " | ".join(row) + " |\n" + "|---" * len(row) + "|")
-        print("| " + " | ".join(map(str, row.values())) + " |", flush=True)
 
 
 def disassemble(cubin: bytes) -> dict[str, str]:

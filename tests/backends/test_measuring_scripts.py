@@ -12,6 +12,7 @@ import pytest
 from emulator import emulated_cupy, nvrtc, stand_in
 
 TINY = ["--scale", "0.001", "--chains", "3"]
+SOME_PARTS = "tests|start|numpyro|iterations|agreement|^addp on|^pacing on|^forecast on"
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def script(monkeypatch):
     return importlib.import_module
 
 
-def test_gpu_check_measures_every_part_on_the_emulator(script, emulated, tmp_path, monkeypatch):
+def test_gpu_check_measures_each_kind_of_part_on_the_emulator(script, emulated, tmp_path, monkeypatch):
     for tool, line in [("compute-sanitizer", 'test "$2" = memcheck'), ("nvidia-smi", "echo 20; echo 60")]:
         (tmp_path / tool).write_text(f"#!/bin/sh\n{line}\n")
         (tmp_path / tool).chmod(0o755)
@@ -43,10 +44,10 @@ def test_gpu_check_measures_every_part_on_the_emulator(script, emulated, tmp_pat
     monkeypatch.setattr(
         stand_in.Stream, "__init__", lambda *a, **k: (users.append("us"), open_stream(*a, **k))[1]
     )
-    status = check.main(["--dry-run", *TINY, "-o", str(tmp_path / "out.json")])
+    status = check.main(["--dry-run", *TINY, "--only", SOME_PARTS, "-o", str(tmp_path / "out.json")])
     report = json.loads((tmp_path / "out.json").read_text())
     parts = report["parts"]
-    assert list(parts)[:2] == ["tests", "numpyro"]
+    assert list(parts)[:3] == ["tests", "start", "numpyro"]
     tests = {name: run["status"] for name, run in parts.pop("tests").items()}
     assert tests == {"gpu tests": "passed", "memcheck": "passed", "racecheck": "failed"}
     assert status == 1
@@ -57,7 +58,7 @@ def test_gpu_check_measures_every_part_on_the_emulator(script, emulated, tmp_pat
         assert parts[f"{model} iterations"]["pairs_per_second"] > 0
         assert 0 < parts[f"{model} iterations"]["busy_share"] < 1
         assert parts[f"{model} on cuda"]["busy_share"] == pytest.approx(0.4)
-    assert report["targets"]["seconds for addp to converge"] == {"measured": None, "at most": 3, "met": False}
+    assert report["targets"]["seconds for addp"] == {"measured": None, "at most": 3, "met": False}
 
 
 @pytest.mark.parametrize(

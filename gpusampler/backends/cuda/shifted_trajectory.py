@@ -38,6 +38,11 @@ class Constants(NamedTuple):
     steps: int
 
 
+def team_for(rows: int) -> int:
+    """The lanes that share a cluster. They split its rows between them, so more rows take more lanes."""
+    return 4 if rows == 1 else 8 if rows <= 8 else 16
+
+
 class Trajectories:
     """One block a chain if its grids fit there, and otherwise as in shifted_wide.cuh.
 
@@ -85,8 +90,7 @@ class Trajectories:
         )  # fmt: skip
         given = phases, slots, settings, grid, grid.shape[1], *constants
 
-        # The lanes that share a cluster split its rows between them, so more rows take more lanes.
-        team = 4 if self._rows == 1 else 8 if self._rows <= 8 else 16
+        team = team_for(self._rows)
         padded = round_up(slots, WARP // team)
         floats = self._table_floats(padded, points, self._rows) + self._state_floats(padded, points, team)
         if self._rows <= MOST_ROWS[self._shared_means] and self._fits(floats):
