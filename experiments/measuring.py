@@ -15,7 +15,8 @@ from gpusampler.backends.cpu.simd import LANES, exp2, lane_numbers, total
 # A child's peak memory starts from its parent's, so a small process stands between.
 _LAUNCH = """import resource, subprocess, sys
 done = subprocess.run([sys.executable, "-m", "gpusampler", *sys.argv[1:]], stdout=subprocess.DEVNULL)
-print(done.returncode, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(done.returncode, used.ru_maxrss, used.ru_utime + used.ru_stime)"""
 
 
 def measure(*arguments: str | os.PathLike[str] | int) -> dict[str, float]:
@@ -24,10 +25,14 @@ def measure(*arguments: str | os.PathLike[str] | int) -> dict[str, float]:
     done = subprocess.run(
         [sys.executable, "-c", _LAUNCH, *map(str, arguments)], capture_output=True, text=True
     )
-    status, peak_kib = map(int, done.stdout.split())
+    status, peak_kib, cpu_s = map(float, done.stdout.split())
     if status not in (0, 3):
         sys.exit(done.stderr)
-    return {"seconds": round(time.perf_counter() - start, 1), "peak MiB": round(peak_kib / 1024)}
+    return {
+        "seconds": round(time.perf_counter() - start, 1),
+        "CPU seconds": round(cpu_s, 1),
+        "peak MiB": round(peak_kib / 1024),
+    }
 
 
 def best_seconds(

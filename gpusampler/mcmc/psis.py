@@ -12,6 +12,7 @@ from scipy.special import softmax
 FEWEST_DRAWS = 25  # for a tail of five, the fewest that a Pareto distribution is fitted to
 _PRIOR_DRAWS, _PRIOR_SHAPE = 10, 0.5  # the shape is shrunk as if ten more draws had shown this one
 _LARGEST_RANGE = 600.0  # of log weights; the tail's fit divides by exp(-range)
+_FACTORS = 8  # their product overflows only where the weights span 38 powers of ten, and k is useless
 
 
 class LeftOut(NamedTuple):
@@ -47,13 +48,24 @@ def leave_one_out(log_likelihoods: np.ndarray) -> LeftOut:
     return LeftOut(lowest[:, 0] + np.log(products / total), within, np.where(failed, np.inf, shape)[:, 0])
 
 
+def _mean_log_complement(grid: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """The mean of log(1 − θx) over each row's x, for each of its θ. One logarithm serves several factors."""
+    total, grid, factor = np.zeros(grid.T.shape), grid.T.copy(), np.empty(grid.T.shape)
+    for some in np.array_split(excess.T.copy(), -(-excess.shape[1] // _FACTORS)):
+        product = np.ones(grid.shape)
+        for x in some:
+            product *= np.subtract(1, np.multiply(grid, x, out=factor), out=factor)
+        total += np.log(product)
+    return total.T / excess.shape[1]
+
+
 def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Shape and scale, each (rows, 1), of increasing values: θ = -k/σ is averaged over a grid."""
     count = excess.shape[1]
     points = 30 + int(math.sqrt(count))
     quartile = excess[:, int(count / 4 + 0.5) - 1, None]
     grid = 1 / excess[:, -1:] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
-    shapes = np.column_stack([np.log1p(-theta[:, None] * excess).mean(axis=1) for theta in grid.T])
+    shapes = _mean_log_complement(grid, excess)
     profile = count * (np.log(-grid / shapes) - shapes - 1)
     theta = (softmax(profile, axis=1) * grid).sum(axis=1, keepdims=True)
     shape = np.log1p(-theta * excess).mean(axis=1, keepdims=True)

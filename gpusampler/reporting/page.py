@@ -29,6 +29,7 @@ from gpusampler.trace.reading import Fit, caveat, open_fit, require_model
 _SVG_SETTINGS = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "gpusampler",  # the same fit gives the same bytes
+    "axes.titley": 1.0,  # or each title's place is searched for, at every step of the layout
     "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
 }
 _NO_DRAWS = Story(

@@ -4,39 +4,43 @@ import math
 
 import numpy as np
 
-from gpusampler.backends.cpu.simd import kernel
+from gpusampler.backends.cpu.simd import inlined, kernel
 from gpusampler.backends.shifted import WARP_TERMS
 
 
-@kernel
-def _bent(warp: np.ndarray, knots: np.ndarray, z: float) -> tuple[float, float]:
-    """offset + slope z + Σ bend (z − knot)₊² / 2, and its derivative."""
-    y, slope = warp[1] + warp[2] * z, warp[2]
-    for index in range(len(knots)):
-        past = max(z - knots[index], 0.0)
-        y += warp[WARP_TERMS + index] * past * past / 2
-        slope += warp[WARP_TERMS + index] * past
-    return y, slope
+@inlined
+def _bend(
+    warp: np.ndarray, knots: np.ndarray, x: np.ndarray, origin: float, y: np.ndarray, slope: np.ndarray
+) -> None:
+    """y = offset + slope z + Σ bend (z − knot)₊² / 2 at z = x − origin, and its derivative."""
+    for at in range(len(x)):
+        y[at], slope[at] = warp[1] + warp[2] * (x[at] - origin), warp[2]
+    for index in range(len(knots)):  # outermost, so that the other loop is vectorised
+        knot, bend = knots[index], warp[WARP_TERMS + index]
+        for at in range(len(x)):
+            past = max(x[at] - origin - knot, 0.0)
+            y[at] += bend * past * past / 2
+            slope[at] += bend * past
 
 
 @kernel
 def warp_rows(warps: np.ndarray, knots: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     y, slopes = np.empty(x.shape), np.empty(x.shape)
     for row in range(len(x)):
-        warp = warps[row]
-        for at in range(x.shape[1]):
-            y[row, at], slopes[row, at] = _bent(warp, knots, x[row, at] - warp[0])
+        _bend(warps[row], knots, x[row], warps[row, 0], y[row], slopes[row])
     return y, slopes
 
 
 @kernel
 def unwarp_rows(warps: np.ndarray, knots: np.ndarray, y: np.ndarray) -> np.ndarray:
     x, heights, slopes = np.empty(y.shape), np.empty(len(knots)), np.empty(len(knots))
+    curvatures = np.empty(len(knots))
     for row in range(len(y)):
         warp = warps[row]
-        curvatures = warp[WARP_TERMS:].cumsum()
+        _bend(warp, knots, knots, 0.0, heights, slopes)
+        curvature = 0.0
         for index in range(len(knots)):
-            heights[index], slopes[index] = _bent(warp, knots, knots[index])
+            curvatures[index] = curvature = curvature + warp[WARP_TERMS + index]
         for at in range(y.shape[1]):
             piece = -1
             for height in heights:

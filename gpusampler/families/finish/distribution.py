@@ -33,7 +33,11 @@ class Distributions:
         return mixture_cdfs(self.weights, self.means, self.sigma, self._full(latent))
 
     def latent_quantile(self, levels: np.ndarray) -> np.ndarray:
-        return mixture_quantiles(self.weights, self.means, self.sigma, self._full(levels))
+        """Solved once, where all cohorts have one mixture and the same levels."""
+        parts = self.weights, self.means, self._full(levels)
+        alike = all((part == part[:, :1]).all() for part in parts)
+        weights, means, levels = (np.ascontiguousarray(part[:, :1] if alike else part) for part in parts)
+        return self._full(mixture_quantiles(weights, means, self.sigma, levels))
 
     def latent_log_density(self, latent: np.ndarray) -> np.ndarray:
         return mixture_log_densities(self.weights, self.means, self.sigma, self._full(latent))

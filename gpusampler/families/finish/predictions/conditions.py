@@ -4,6 +4,7 @@ A standing is held as a score, the normal quantile of the percentile. Scores are
 they interpolate and average well, far into both tails.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Protocol
 
@@ -24,6 +25,7 @@ _FAR = 100.0  # latent hours
 _STEPS_PER_SIGMA = 8
 _DENSITY_STEPS_PER_SIGMA = 24
 _MOST_STEPS = 4000
+_MOST_KEPT = 300  # kinds
 
 
 class Standing(Protocol):
@@ -46,7 +48,7 @@ class Conditions:
         self._race = UNSEEN if races is None else races.indices[0]
         self._usual_year = new_year or (races is not None and len(races.indices) > 1)
         self._one_mixture = not self.model.form.cluster_curves and self.model.form.weights != "group"
-        self._any_kind = posterior.reference
+        self._posterior, self._any_kind = posterior, posterior.reference
         if self.model.form.weights == "race":
             pooled = races.indices if races else np.arange(len(posterior.race_sizes))
             weights = np.average(self.draws.weights[:, pooled], 1, posterior.race_sizes[pooled])
@@ -55,12 +57,29 @@ class Conditions:
             self.draws = self.draws._replace(weights=weights[:, None])
 
     def distributions(self, kinds: Kinds, time_scale: TimeScale | None = None) -> Distributions:
+        """Most of their cost is the same for one kind as for all, so those of single ages are kept."""
+        is_single = not self.model.outcome and (kinds.low == kinds.high).all()
+        if not is_single or len(self._posterior.every_kind.sex) > _MOST_KEPT:
+            found = self._distributions(kinds)
+            return replace(found, time_scale=time_scale or found.time_scale)
+        every, cells = self._of_every_kind, self._posterior.cell_of(kinds)
+        return replace(
+            every,
+            weights=every.weights.take(cells, axis=1),
+            means=every.means.take(cells, axis=1),
+            warp=every.warp.take(cells, axis=1),
+            time_scale=time_scale or every.time_scale[cells],
+        )
+
+    @cached_property
+    def _of_every_kind(self) -> Distributions:
+        return self._distributions(self._posterior.every_kind)
+
+    def _distributions(self, kinds: Kinds) -> Distributions:
         cohorts = self.model.cohorts(np.array(self._race), *kinds, usual_year=self._usual_year)
         if self.model.form.weights == "race":
             cohorts = cohorts._replace(weight_set=np.zeros_like(cohorts.weight_set))
-        return self.model.distributions(
-            self.draws, cohorts._replace(time_scale=time_scale or cohorts.time_scale)
-        )
+        return self.model.distributions(self.draws, cohorts)
 
     def scores(self, kinds: Kinds, seconds: np.ndarray, time_scale: TimeScale | None = None) -> np.ndarray:
         distributions = self.distributions(kinds, time_scale)
