@@ -5,7 +5,6 @@ precision is LLᵀ = prior + UᵀHU. It couples to its ancestors' table by K = L
 """
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from gpusampler.families.finish.curve_tree import ROOT, CurveDesign
@@ -15,22 +14,19 @@ class TreeFactor:
     """Vectors are (chains, coefficients).
 
     `design` is of groups in the order of their nodes. `information` is each group's, in the warp's channels,
-    and `prior` each coefficient's precision.
+    and `prior` each coefficient's precision. Applying the factor is bound by memory, so a mass keeps it in float32.
     """
 
-    def __init__(self, design: CurveDesign, information: np.ndarray, prior: np.ndarray) -> None:
+    def __init__(
+        self, design: CurveDesign, information: np.ndarray, prior: np.ndarray, dtype: type = np.float64
+    ) -> None:
         tree = design.tree
         information = tree.channels @ information @ tree.channels.T
         self._tree, nodes, entries = tree, len(tree.parent), tree.mean.shape[1]
         self.inverses = [np.empty((*tier.sd.shape, len(tier.entries))) for tier in tree.tiers]
         self.couplings = [np.empty((*tier.sd.shape, entries)) for tier in tree.tiers]
-        self._to_parents = [
-            sparse.csr_array(
-                (np.ones(len(tier.nodes)), (tree.parent[tier.nodes], np.arange(len(tier.nodes)))),
-                (nodes, len(tier.nodes)),
-            )
-            for tier in tree.tiers
-        ]
+        # A tier's nodes are in the order of their parents, or nearly: each run of siblings is summed at once.
+        self._siblings = [np.flatnonzero(np.diff(tree.parent[tier.nodes], prepend=-1)) for tier in tree.tiers]
         # The prior's share of each coefficient's precision, given its ancestors.
         self.prior_share = np.empty(len(prior))
         place = {node: (at, row) for at, tier in enumerate(tree.tiers) for row, node in enumerate(tier.nodes)}
@@ -56,37 +52,47 @@ class TreeFactor:
             return total
 
         eliminate(ROOT)
+        self.inverses = [each.astype(dtype, copy=False) for each in self.inverses]
+        self.couplings = [each.astype(dtype, copy=False) for each in self.couplings]
+        self._sds, self._dtype = [tier.sd.astype(dtype) for tier in tree.tiers], dtype
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         """L⁻¹ gradient."""
-        tree, chains, white = self._tree, len(gradient), np.empty(gradient.shape)
-        handed_up = np.zeros((len(tree.parent), tree.mean.shape[1], chains))
+        tree, chains, white = self._tree, len(gradient), gradient.astype(self._dtype)
+        handed_up = np.zeros((chains, len(tree.parent), tree.mean.shape[1]), self._dtype)
         for at, tier in reversed(list(enumerate(tree.tiers))):
-            below, own = (
-                handed_up[tier.nodes],
-                gradient[:, tree.columns[at]].T.reshape(*tier.sd.shape, chains),
-            )
-            own = self.inverses[at] @ (own + tier.sd[..., None] * below[:, tier.entries])
-            white[:, tree.columns[at]] = own.reshape(-1, chains).T
+            below, own = handed_up[:, tier.nodes], white[:, tree.columns[at]].reshape(chains, *tier.sd.shape)
+            own = _products(self.inverses[at], own + self._sds[at] * below[..., tier.entries])
+            white[:, tree.columns[at]] = own.reshape(chains, -1)
             if at:
-                below -= self.couplings[at].mT @ own
-                handed_up += (self._to_parents[at] @ below.reshape(len(below), -1)).reshape(handed_up.shape)
+                below -= _products(self.couplings[at].mT, own)
+                firsts = self._siblings[at]
+                for parent, total in zip(
+                    tree.parent[tier.nodes[firsts]],
+                    np.add.reduceat(below, firsts, 1).swapaxes(0, 1),
+                    strict=True,
+                ):
+                    handed_up[:, parent] += total
         return white
 
     def colour(self, white: np.ndarray) -> np.ndarray:
         """L⁻ᵀ white, which has the Gaussian's covariance if `white` is standard normal."""
-        tree, chains, coloured = self._tree, len(white), np.empty(white.shape)
-        tables = np.zeros((len(tree.parent), tree.mean.shape[1], chains))
+        tree, chains, coloured = self._tree, len(white), white.astype(self._dtype)
+        tables = np.zeros((chains, len(tree.parent), tree.mean.shape[1]), self._dtype)
         for at, tier in enumerate(tree.tiers):
-            above, own = (
-                tables[tree.parent[tier.nodes]],
-                white[:, tree.columns[at]].T.reshape(*tier.sd.shape, chains),
-            )
-            own = self.inverses[at].mT @ (own - self.couplings[at] @ above if at else own)
-            coloured[:, tree.columns[at]] = own.reshape(-1, chains).T
-            above[:, tier.entries] += tier.sd[..., None] * own
-            tables[tier.nodes] = above
+            above = tables[:, tree.parent[tier.nodes]]
+            own = coloured[:, tree.columns[at]].reshape(chains, *tier.sd.shape)
+            own = _products(self.inverses[at].mT, own - _products(self.couplings[at], above) if at else own)
+            coloured[:, tree.columns[at]] = own.reshape(chains, -1)
+            above[..., tier.entries] += self._sds[at] * own
+            tables[:, tier.nodes] = above
         return coloured
+
+
+def _products(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """By (chain, node). One chain at a time, since BLAS would copy a whole matrix for a few columns."""
+    by_node = np.ascontiguousarray(vectors.swapaxes(0, 1))
+    return (matrices[:, None] @ by_node[..., None])[..., 0].swapaxes(0, 1)
 
 
 def _in_entries(rows: np.ndarray, information: np.ndarray, wanted: np.ndarray) -> np.ndarray:

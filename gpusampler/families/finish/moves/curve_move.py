@@ -26,6 +26,7 @@ def curve_mass(model: FinishModel, curvature: np.ndarray, typical_log_spread: np
         model.group_cohorts.design,
         (vectors * np.maximum(values, 0)[:, None]) @ vectors.mT,
         np.exp(-2 * tree.by_coefficient(typical_log_spread)[0]),
+        np.float32,
     )
     share = factor.prior_share
     information = tree.by_spread((share * (1 - share) + 2 * (1 - share) ** 2)[None])

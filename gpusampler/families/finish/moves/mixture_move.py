@@ -37,7 +37,8 @@ def mixture_move(
     coarse = tuning.settled and model.field.runners <= MOST_RUNNERS_IF_COARSE
     leapfrog = Leapfrog(
         steps=tuning.steps,
-        step_size=tuning.step_size * rng.uniform(0.7, 1.1, len(current.value)),
+        # A chain that is far from the others may move only by much shorter steps.
+        step_size=tuning.step_size * rng.uniform(0.7 if tuning.settled else 0.05, 1.1, len(current.value)),
         floor=float(FLOOR / (np.log1p(model.set_sizes).sum() if model.hierarchical else 1)),
         information=model.location_information / tuning.typical_sigma**2,
         spacing=tuning.typical_sigma / (COARSE_POINTS_PER_SIGMA if coarse else FINE_POINTS_PER_SIGMA),
