@@ -31,6 +31,7 @@ class Layout(NamedTuple):
     mean_sets: int = 1
     dimensions: int = 1
     bent: bool = False
+    unlike: float = 0.1  # how much the sets of means differ
 
 
 LAYOUTS = {
@@ -38,6 +39,7 @@ LAYOUTS = {
     "a few races": Layout(groups=3, bent=True),
     "many groups": Layout(groups=37),
     "own means": Layout(groups=2, mean_sets=5, dimensions=18),
+    "own means, one set of weights": Layout(mean_sets=19, dimensions=35, unlike=0.03),
 }
 
 
@@ -102,7 +104,7 @@ def make_field(layout, sizes=(700, 1, 130, 64), weighted=False):
     cells = max(len(sizes), len(row_means))
     sizes = [*sizes, *rng.integers(1, 20, cells - len(sizes))]
     values = np.concatenate([np.sort(rng.normal(0, 0.8, size)) for size in sizes]).astype(np.float32)
-    basis = 0.1 * rng.standard_normal((layout.mean_sets, layout.dimensions))
+    basis = layout.unlike * rng.standard_normal((layout.mean_sets, layout.dimensions))
     basis[:, 0] = 1
     return Field(
         values=values,

@@ -5,7 +5,7 @@ redraw keeps the occupied atoms, and breaks new ones off the remaining mass unti
 runners are expected in what is left. So the number of clusters has no cap.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Protocol
 
 import numpy as np
@@ -92,6 +92,7 @@ class HierarchicalDirichletProcess:
 
     alpha: ConcentrationPrior
     gamma: ConcentrationPrior
+    _: KW_ONLY
     collapsed_steps: int = 0  # further Metropolis steps on α, which must then have a `GammaPrior`
 
     def redraw(

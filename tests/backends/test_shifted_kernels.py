@@ -18,6 +18,8 @@ from shifted_cases import (
     plain_terms,
 )
 
+from gpusampler.backends.cpu.shifted import CpuShifted
+from gpusampler.backends.cpu.shifted_row_lanes import RowLanes
 from gpusampler.backends.cpu.threads import kernel_threads
 from gpusampler.backends.select import CpuBackend
 from gpusampler.backends.shifted import Phase, ShiftedMixture
@@ -116,6 +118,19 @@ def test_a_trajectory_retraces_its_steps(backend, layout):
     for name in ("size", "location"):
         start, far, returned = (getattr(phase, name)[used] for phase in (position, end, back))
         assert abs(returned - start).max() < 1e-3 * abs(far - start).max()
+
+
+@pytest.mark.parametrize(("unlike", "in_lanes"), [(0.03, True), (0.3, False)])
+def test_rows_in_lanes_give_the_plain_trajectory(monkeypatch, unlike, in_lanes):
+    field = make_field(LAYOUTS["own means, one set of weights"]._replace(unlike=unlike))
+    arguments = make_parameters(field)[0], *make_trajectory(field)
+    fast = CpuShifted(field).trajectory(*arguments)[0]
+    monkeypatch.setattr(RowLanes, "of", lambda *_: None)
+    plain = CpuShifted(field).trajectory(*arguments)[0]
+    used = np.s_[..., : arguments[3].atoms.min()]
+    assert np.array_equal(fast.location[used], plain.location[used]) != in_lanes  # they round differently
+    np.testing.assert_allclose(fast.location[used], plain.location[used], atol=1e-3)
+    np.testing.assert_allclose(fast.size[used], plain.size[used], atol=2e-3)
 
 
 def test_threads_do_not_change_the_result():

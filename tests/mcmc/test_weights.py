@@ -37,7 +37,10 @@ def test_clusters_and_concentrations_keep_their_prior(kind):
     clusters = seat(np.full(draws, runners), alpha, rng)
     if "hdp" in kind:
         steps = 4 * ("collapsed" in kind)
-        prior, groups = w.HierarchicalDirichletProcess(w.GammaPrior(2, 1), w.GammaPrior(3, 2), steps), 2
+        prior, groups = (
+            w.HierarchicalDirichletProcess(w.GammaPrior(2, 1), w.GammaPrior(3, 2), collapsed_steps=steps),
+            2,
+        )
         clusters = seat(clusters + seat(np.full(draws, runners), alpha, rng), gamma, rng)
     direct = {"alpha": np.log(alpha), "gamma": np.log(gamma if "hdp" in kind else alpha)}
     direct |= {"clusters": clusters, "one cluster": clusters == 1}

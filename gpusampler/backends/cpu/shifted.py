@@ -7,6 +7,7 @@ import numpy as np
 from gpusampler.backends import shifted
 from gpusampler.backends.cpu import shifted_runners as runners
 from gpusampler.backends.cpu.shifted_likelihood import likelihood
+from gpusampler.backends.cpu.shifted_row_lanes import RowLanes
 from gpusampler.backends.cpu.shifted_runners import ChainParameters, Runners
 from gpusampler.backends.cpu.shifted_trajectory import ChainDynamics, Grid, trajectory
 from gpusampler.backends.cpu.simd import LANES
@@ -71,6 +72,8 @@ class CpuShifted:
         log_sigma = ends[3].astype(float)
         basis = (field.mean_basis / spacing).astype(np.float32)
         alpha_prior = np.column_stack([dynamics.alpha_rest, dynamics.alpha_rate, dynamics.alpha_power])
+        in_lanes = size.shape[2] == 1 and len(basis) == len(field.row_means) >= LANES // 2
+        reach = (shifted.GRID_WINDOW - LANES) // (4 if dynamics.coarse else 2)
 
         def integrate(first: int, stop: int) -> None:
             for chain in range(first, stop):
@@ -95,7 +98,12 @@ class CpuShifted:
                     sigma_prior=(float(dynamics.sigma_shape), float(dynamics.sigma_rate)),
                     alpha_prior=tuple(alpha_prior[chain].tolist()),
                 )
-                trajectory(grid, Phase(size[chain], shape[chain], location[chain], log_sigma[chain]), own)
+                lanes = (
+                    RowLanes.of(grid.data, basis, grid.centre, reach, size.shape[-1]) if in_lanes else None
+                )
+                trajectory(
+                    grid, Phase(size[chain], shape[chain], location[chain], log_sigma[chain]), own, lanes
+                )
 
         run_split(integrate, len(warp))
         parts = size[..., :slots], shape[..., :slots], location[..., :slots], log_sigma.astype(np.float32)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusampler.backends.cpu.shifted_row_lanes import LOWEST_DENSITY, RowLanes, row_forces, start_bells
 from gpusampler.backends.cpu.simd import (
     LANES,
     Vec,
@@ -32,7 +33,6 @@ from gpusampler.backends.shifted import GRID_WINDOW, Phase
 LOG2_E, LN_2 = math.log2(math.e), math.log(2)
 SMALLEST_SIZE = np.float32(1e-9)  # a smaller cluster exerts no force; with the two below, rules out denormals
 LOWEST_BELL = -80.0
-LOWEST_DENSITY = 1e-20
 # log(1 + s) / s on [0, 1] within 5e-7, highest power first, less the constant 1.
 LOG1P_RATIO = (-0.01012937, 0.04965563, -0.11533565, 0.18267158, -0.24678159, 0.33305934, -0.49999309)
 ROOTS_A_LOG = 8  # each is under 2¹⁵, so their product fits a float32
@@ -148,18 +148,18 @@ def _grid_forces(grid: Grid, means: int, clusters: _Clusters, per_point: float, 
         start = nearest_whole(minimum(maximum(start, 0), (points - window) // alignment)) * alignment
         store(windows, slot, start)
         store(offsets, slot, (start - load(places, slot)) * per_point)
-    for atom in range(np.uint64(atoms)):
-        distance, at = stride + offsets[atom], np.int64(atom) * GRID_WINDOW
+    for atom in range(atoms):
+        distance, at = stride + offsets[atom], atom * GRID_WINDOW
         _bell(bells, at, distance)
         _bell(bells, at + 16, distance + leap)
         if wide:
             _bell(bells, at + 32, distance + 2 * leap)
             _bell(bells, at + 48, distance + 3 * leap)
-    first, stop = np.int64(first_row) * points, np.int64(stop_row) * points
+    first, stop = grid.means_start[means] * points, grid.means_start[means + 1] * points
     for at in range(0, stop - first, LANES):
         store(ratios, at, splat(LOWEST_DENSITY))
-    for atom in range(np.uint64(atoms)):
-        own, at = np.int64(atom) * GRID_WINDOW, np.int64(windows[atom])
+    for atom in range(atoms):
+        own, at = atom * GRID_WINDOW, int(windows[atom])
         b0, b1 = load(bells, own), load(bells, own + 16)
         for row in range(first_row, stop_row):
             size = sizes[np.uint64(row_weights[row]), atom]
@@ -173,8 +173,8 @@ def _grid_forces(grid: Grid, means: int, clusters: _Clusters, per_point: float, 
     for at in range(0, stop - first, LANES):
         store(ratios, at, load(data, first + at) / load(ratios, at))
     squares = splat(0)
-    for atom in range(np.uint64(atoms)):
-        own, at = np.int64(atom) * GRID_WINDOW, np.int64(windows[atom])
+    for atom in range(atoms):
+        own, at = atom * GRID_WINDOW, int(windows[atom])
         b0, b1 = load(bells, own), load(bells, own + 16)
         s0, s1, s2, s3 = splat(0), splat(0), splat(0), splat(0)
         for row in range(first_row, stop_row):
@@ -228,8 +228,11 @@ def _kick_shapes(
 
 
 @kernel
-def trajectory(grid: Grid, phase: Phase, dynamics: ChainDynamics) -> None:
-    """Advance `phase` in place. Each of its parts stacks (position, momentum)."""
+def trajectory(grid: Grid, phase: Phase, dynamics: ChainDynamics, lanes: RowLanes | None) -> None:
+    """Advance `phase` in place. Each of its parts stacks (position, momentum).
+
+    `lanes`, where given, hold the same grid in a faster layout.
+    """
     data, _, _, basis, centre, spacing, field_size, _ = grid
     size, shape, location, log_sigma = phase
     hierarchical, steps, step_size, atoms, floor, information, sigma_prior, _ = dynamics
@@ -269,7 +272,12 @@ def trajectory(grid: Grid, phase: Phase, dynamics: ChainDynamics) -> None:
         _glide(where, where_momentum, information, runners, step_size / 2, by_runners)
 
         per_point, squares = spacing * math.exp(-log_sigma[0]), 0.0
-        for means in range(len(basis)):
+        sets_of_means = len(basis)
+        if lanes is not None:  # noqa: SIM102  (Numba drops the branch only if this stands alone)
+            if start_bells(lanes, atoms, where, per_point):
+                squares = row_forces(lanes, atoms, sizes[0], per_point, step_size, by_size[0], where_momentum)
+                sets_of_means = 0
+        for means in range(sets_of_means):
             for slot in range(0, slots, LANES):
                 place = splat(centre)
                 for dimension in range(basis.shape[1]):

@@ -14,15 +14,20 @@ class TreeFactor:
     """Vectors are (chains, coefficients).
 
     `design` is of groups in the order of their nodes. `information` is each group's, in the warp's channels,
-    and `prior` each coefficient's precision. Applying the factor is bound by memory, so a mass keeps it in float32.
+    and `prior` each coefficient's precision.
+    Applying the factor is bound by memory, so a mass keeps it in float32.
     """
 
     def __init__(
-        self, design: CurveDesign, information: np.ndarray, prior: np.ndarray, dtype: type = np.float64
+        self,
+        design: CurveDesign,
+        information: np.ndarray,
+        prior: np.ndarray,
+        dtype: type[np.floating] = np.float64,
     ) -> None:
         tree = design.tree
         information = tree.channels @ information @ tree.channels.T
-        self._tree, nodes, entries = tree, len(tree.parent), tree.mean.shape[1]
+        self._tree, entries = tree, tree.mean.shape[1]
         self.inverses = [np.empty((*tier.sd.shape, len(tier.entries))) for tier in tree.tiers]
         self.couplings = [np.empty((*tier.sd.shape, entries)) for tier in tree.tiers]
         # A tier's nodes are in the order of their parents, or nearly: each run of siblings is summed at once.

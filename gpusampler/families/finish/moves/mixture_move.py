@@ -17,6 +17,9 @@ from gpusampler.families.finish.moves.state import Target
 # The runners (DP) or tables (HDP) expected in the smallest atom that moves. Smaller ones barely touch the
 # likelihood, and the sweep draws them afresh.
 FLOOR = 0.02
+# Of a runner, against the 1 that they tell of a level. A cluster's curve can bend where the whole field tells
+# little and its own runners much, which would force short steps. The sweep redraws such bends in any case.
+LEAST_INFORMATION = 0.003
 # A cluster's window reaches 6σ on the fine grid, and half a window 4.4σ on the coarse one. What the coarse
 # one misses grows with the runners, and beyond these many it would cost acceptance.
 FINE_POINTS_PER_SIGMA, COARSE_POINTS_PER_SIGMA, MOST_RUNNERS_IF_COARSE = 4, 2.6, 1_000_000
@@ -40,7 +43,7 @@ def mixture_move(
         # A chain that is far from the others may move only by much shorter steps.
         step_size=tuning.step_size * rng.uniform(0.7 if tuning.settled else 0.05, 1.1, len(current.value)),
         floor=float(FLOOR / (np.log1p(model.set_sizes).sum() if model.hierarchical else 1)),
-        information=model.location_information / tuning.typical_sigma**2,
+        information=(model.location_information + LEAST_INFORMATION) / tuning.typical_sigma**2,
         spacing=tuning.typical_sigma / (COARSE_POINTS_PER_SIGMA if coarse else FINE_POINTS_PER_SIGMA),
         coarse=coarse,
         usual_span=grid.usual_span,

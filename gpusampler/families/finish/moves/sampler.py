@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,15 @@ from gpusampler.families.finish.moves.state import State, Target
 from gpusampler.families.finish.moves.swap_move import sex_projections, swap_move
 from gpusampler.families.finish.reported import MOVES, Reported
 
+
+class Tuned(NamedTuple):
+    """What a move's acceptance steers during warm-up."""
+
+    name: str
+    acceptance: float
+    limits: tuple[float, float]
+
+
 # A trajectory's duration. A cluster of n runners lies at u = 2√n and u moves at unit speed, so it takes a
 # time in proportion to √runners to reshape the largest. The base lets the smallest cross their range too.
 BASE_DURATION = 20
@@ -30,12 +40,11 @@ DURATIONS = {
 # Radians. A quarter turn gives an independent draw, and a little more offsets what rejections repeat.
 # Much more would leave a draw's distance from the centre correlated, which R-hat also judges.
 TURN = 1.7
-# What each move tunes, to what acceptance, and within what limits. A rejection repeats a draw, and every draw
-# pays for an exact pass, so the targets are well above HMC's usual 0.65.
+# A rejection repeats a draw, and every draw pays for an exact pass, so these are well above HMC's usual 0.65.
 TUNED = {
-    "mixture": ("step_size", 0.87, (0.05, 1.2)),  # the fastest frequency is about 1, and 2 is unstable
-    "curve": ("angle", 0.95, (0.02, TURN)),
-    "sketch": ("coarseness", 0.95, (0.1, 1.0)),
+    "mixture": Tuned("step_size", 0.87, (0.05, 1.2)),  # the fastest frequency is about 1, and 2 is unstable
+    "curve": Tuned("angle", 0.95, (0.02, TURN)),
+    "sketch": Tuned("coarseness", 0.95, (0.1, 1.0)),
 }
 GAIN, MOST_EXCESS = 0.8, 4
 EARLY_GAIN, EARLY_ACCEPTANCE = 0.12, 0.7  # lenient, as far from the posterior even short steps often fail
@@ -56,7 +65,11 @@ class FinishSampler:
         form, runners = model.form, model.field.runners
         kind = "fair" if model.stretched else "race" if model.hierarchical else "one"
         self.duration = BASE_DURATION + DURATIONS["group" if form.mixture_by_group else kind] * runners**0.5
-        self.sweep_every = 1 + min(runners // RUNNERS_A_SKIPPED_SWEEP, MOST_SKIPPED_SWEEPS)
+        self.sweep_every, self.tuned = 1 + min(runners // RUNNERS_A_SKIPPED_SWEEP, MOST_SKIPPED_SWEEPS), TUNED
+        if (
+            form.mixture_by_group
+        ):  # its trajectories cost more than all else, so a repeated draw wastes little
+            self.sweep_every, self.tuned = 1, TUNED | {"mixture": TUNED["mixture"]._replace(acceptance=0.75)}
         self.moves = (
             ["mixture"] + ["curve"] * bool(model.basis.size) + ["swap"] * (self.projections is not None)
         )
@@ -95,7 +108,8 @@ class FinishSampler:
         names = [move for move, _ in chances]
         for move, chance in zip(names, rates, strict=True):
             arrays[f"{move}_acceptance"] += chance / names.count(move)
-            _tune(arrays, move, chance, iteration)
+            if iteration.tuning and move in self.tuned:
+                _tune(arrays, self.tuned[move], chance, iteration)
         arrays["log_likelihood"] = value + self.model.log_jacobian
         return arrays | moved.arrays()
 
@@ -183,14 +197,12 @@ class FinishSampler:
             arrays["typical_log_spread"] = memory * typical + (1 - memory) * spreads
 
 
-def _tune(arrays: Arrays, move: str, chance: np.ndarray, iteration: Iteration) -> None:
-    """A Robbins-Monro step towards the move's target acceptance, during warm-up only.
+def _tune(arrays: Arrays, tuned: Tuned, chance: np.ndarray, iteration: Iteration) -> None:
+    """A Robbins-Monro step towards the target acceptance.
 
     The gain is fixed while the chains are still finding the posterior, and then falls as 1/iteration.
     """
-    if not iteration.tuning or move not in TUNED:
-        return
-    name, target, limits = TUNED[move]
+    name, target, limits = tuned
     if _early(iteration):
         gain, target = EARLY_GAIN, EARLY_ACCEPTANCE
     else:

@@ -23,7 +23,7 @@ def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> St
     signal = max(1.0, *model.inputs.get("signal", (0.0,))[:2] * np.array(SIGNAL_SCATTER))
     curve = curve + 0.2 / signal * rng.standard_normal((chains, *curve.shape))
 
-    plenty = ATOMS_BY_GROUP if model.form.weights == "group" else ATOMS  # many sets shed theirs slowly
+    plenty = ATOMS_BY_GROUP if model.form.mixture_by_group else ATOMS  # many mixtures shed theirs slowly
     atoms = int(rng.integers(*plenty) * len(field.values) ** 0.11)
     state = State(
         even_weights(chains, model.weight_sets, atoms, 5 * atoms),
