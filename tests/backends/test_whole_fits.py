@@ -11,12 +11,14 @@ from gpusampler.data.simulate import simulate_results
 from gpusampler.families.finish import family
 from gpusampler.families.finish.forms import FINISH_MODELS
 from gpusampler.families.finish.moves import sampler
-from gpusampler.families.finish.moves.sampler import FinishSampler
 
 
 @pytest.fixture(autouse=True)
 def cuda_device(cuda_backend, monkeypatch):
     monkeypatch.setattr(device, "CudaBackend", lambda: cuda_backend)
+    # Short trajectories, as the emulator would spend nearly all of its time in them.
+    monkeypatch.setattr(sampler, "BASE_DURATION", 1)
+    monkeypatch.setattr(sampler, "DURATIONS", dict.fromkeys(sampler.DURATIONS, 0.1))
 
 
 @pytest.fixture(scope="module")
@@ -41,17 +43,18 @@ def test_a_whole_fit_agrees_with_the_cpu_at_every_call(results, model, cuda_back
     assert 10 < fitted.posterior["sigma_min"].mean() < 1.2 * results.finish_s.std() / 60  # one cluster
 
 
+@pytest.mark.parametrize("cuda_backend", ["emulated"], indirect=True)
 @pytest.mark.parametrize("model", ["fair", "cluster-shifts"])
-def test_an_iteration_has_no_races(results, model, race_checked, monkeypatch):
+def test_an_iteration_has_no_races(results, model, cuda_backend, race_checked, monkeypatch):
     monkeypatch.setattr(device, "CudaBackend", lambda: race_checked)
-    monkeypatch.setattr(FinishSampler, "duration", property(lambda _: 0.5, lambda *_: None), raising=False)
     monkeypatch.setattr(sampler, "MOST_CURVE_STEPS", 1)
     fitted = fit(results[::8], model=model, device="cuda", warmup=0, draws=1)
     assert np.isfinite(fitted.posterior["log_likelihood"]).all()
 
 
-def test_a_resumed_fit_equals_an_uninterrupted_one(results, tmp_path):
-    options = {"model": "addp", "device": "cuda", "chains": 4}  # two batches, in threads
+@pytest.mark.parametrize("model", ["fair", "cluster-shifts"])
+def test_a_resumed_fit_equals_an_uninterrupted_one(results, tmp_path, model):
+    options = {"model": model, "device": "cuda", "chains": 2, "chains_per_launch": 1}  # in threads
     whole = fit(results, draws=4, **options)
     fit(results, tmp_path / "fit.h5", draws=2, **options)
     resumed = gpusampler.resume(tmp_path / "fit.h5", draws=4, device="cuda")

@@ -48,9 +48,9 @@ def priors(fit: FinishFit) -> dict[str, float]:
 
 def batching(device: str, chains: int | None, rows: int) -> Batching:
     """NumPy's share of an iteration holds the GIL and is paid once a launch, so it sets the best size."""
-    if device == "cuda":  # two batches of whole superchains: one's NumPy overlaps the other's kernels
+    if device == "cuda":  # as few batches as may be, of whole superchains
         chains = chains or GPU_CHAINS
-        return Batching(chains, min(4 * math.ceil(chains / 8), LARGEST_GPU_BATCH))
+        return Batching(chains, 4 * math.ceil(chains / math.ceil(chains / LARGEST_GPU_BATCH) / 4))
     return Batching(chains or 4, 4 if rows <= SMALL_FIELD else 2)
 
 

@@ -281,6 +281,9 @@ def test_the_joint_distribution_is_kept(name, move):
 def test_the_joint_distribution_is_kept_on_cuda(cuda_backend, name, move, monkeypatch):
     prior_statistics(name, 1)  # the prior's side needs no device
     monkeypatch.setattr(OwnData, "device", cuda_backend)
+    if "emulated" in cuda_backend.description:  # where a trajectory's steps are nearly all of the time
+        monkeypatch.setattr(sampler, "BASE_DURATION", 0)
+        monkeypatch.setattr(sampler, "DURATIONS", dict.fromkeys(sampler.DURATIONS, 0.5))
     assert not failures(name, move)
 
 
