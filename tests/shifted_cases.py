@@ -32,7 +32,6 @@ class Layout(NamedTuple):
     dimensions: int = 1
     bent: bool = False
     unlike: float = 0.1  # how much the sets of means differ
-    spread: float = 0.8  # of the values
 
 
 LAYOUTS = {
@@ -40,8 +39,7 @@ LAYOUTS = {
     "a few races": Layout(groups=3, bent=True),
     "many groups": Layout(groups=37),
     "own means": Layout(groups=2, mean_sets=5, dimensions=18),
-    # The CPU cuts these bells off at other points, so every value lies within 6σ of a cluster.
-    "own means, one set of weights": Layout(mean_sets=19, dimensions=35, unlike=0.03, spread=0.4),
+    "own means, one set of weights": Layout(mean_sets=19, dimensions=35, unlike=0.03),
 }
 
 
@@ -105,9 +103,7 @@ def make_field(layout, sizes=(700, 1, 130, 64), weighted=False):
     row_means, row_weights = np.divmod(np.arange(layout.mean_sets * layout.groups), layout.groups)
     cells = max(len(sizes), len(row_means))
     sizes = [*sizes, *rng.integers(1, 20, cells - len(sizes))]
-    values = np.concatenate([np.sort(rng.normal(0, layout.spread, size)) for size in sizes]).astype(
-        np.float32
-    )
+    values = np.concatenate([np.sort(rng.normal(0, 0.8, size)) for size in sizes]).astype(np.float32)
     basis = layout.unlike * rng.standard_normal((layout.mean_sets, layout.dimensions))
     basis[:, 0] = 1
     return Field(

@@ -65,7 +65,9 @@ def test_the_likelihood_agrees(cuda_backend, layout, weighted):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_trajectories_agree(cuda_backend, layout, weighted):
-    check_trajectory(cuda_backend, make_field(LAYOUTS[layout], weighted=weighted), coarse=weighted)
+    # On this fine grid half a window ends at 2.5σ, where the CPU's rows in lanes end at other points.
+    coarse = weighted and layout != "own means, one set of weights"
+    check_trajectory(cuda_backend, make_field(LAYOUTS[layout], weighted=weighted), coarse=coarse)
 
 
 def test_a_wide_trajectory_goes_on_through_several_graphs(cuda_backend, monkeypatch):

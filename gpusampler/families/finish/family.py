@@ -14,7 +14,7 @@ from gpusampler.families.finish.predictions.scores import log_densities
 from gpusampler.families.finish.reference import ReferenceCurves
 from gpusampler.families.finish.reported import Reported
 
-WARMUP, WARMUP_BY_GROUP = 60, 150  # many mixtures shed their first clusters slowly
+WARMUP, LONG_WARMUP = 60, 120  # many mixtures shed their first clusters slowly
 GPU_CHAINS = 32  # the fewest that nested R-hat judges; a GPU takes them almost free
 LARGEST_GPU_BATCH = 64  # beyond it, one core's share of an iteration outlasts the kernels
 SMALL_FIELD = 100_000  # runners; up to here NumPy's overhead outweighs the kernels, and one batch is fastest
@@ -31,7 +31,7 @@ class FinishFit:
     def __init__(self, inputs: Arrays, settings: Settings) -> None:
         self.model = FinishModel(inputs, settings)
         self.reported = Reported(self.model)
-        self.warmup = WARMUP_BY_GROUP if self.model.form.mixture_by_group else WARMUP
+        self.warmup = LONG_WARMUP if self.model.many_mixtures else WARMUP
         self.coords, self.variables = self.reported.coords, self.reported.variables
 
     def sampler(self, backend: Backend) -> FinishSampler:

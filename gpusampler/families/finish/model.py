@@ -35,6 +35,8 @@ from gpusampler.families.finish.tree_factor import TreeFactor
 from gpusampler.families.finish.warps import Shift, SmoothStretch, Stretch, Warp
 from gpusampler.mcmc.weights import DirichletProcess, GammaPrior, HierarchicalDirichletProcess, WeightPrior
 
+MANY_RACES = 10
+
 
 class Cohorts(NamedTuple):
     """Kinds of runner, such as women of 40 in one race, as the model sees them."""
@@ -270,6 +272,11 @@ class FinishModel:
     @property
     def hierarchical(self) -> bool:
         return self.weight_sets > 1
+
+    @property
+    def many_mixtures(self) -> bool:
+        """So many that a cluster is slow to leave them all."""
+        return self.form.mixture_by_group or self.weight_sets > MANY_RACES
 
     @property
     def _observed(self) -> np.ndarray:

@@ -46,8 +46,8 @@ TUNED = {
     "curve": Tuned("angle", 0.95, (0.02, TURN)),
     "sketch": Tuned("coarseness", 0.95, (0.1, 1.0)),
 }
-GAIN, MOST_EXCESS = 0.8, 4
-EARLY_GAIN, EARLY_ACCEPTANCE = 0.12, 0.7  # lenient, as far from the posterior even short steps often fail
+GAIN, MOST_EXCESS = 0.12, 3.5
+EARLY_ACCEPTANCE = 0.75  # lenient, as far from the posterior even short steps often fail
 MOST_CURVE_STEPS = 24  # each is a pass over the sketch, so a poor mass may not make an iteration endless
 SETTLING_SWEEPS = 5  # plain sweeps that open the warm-up, as HMC would diverge from a scattered start
 # A sweep renews only what is too small for the other moves, and on a large field costs as much as they do.
@@ -176,7 +176,12 @@ class FinishSampler:
             self._mass = curvature, curve_mass(self.model, curvature[0], arrays["typical_log_spread"])
         # Rounded at random, so that the acceptance follows the angle smoothly.
         steps = int(TURN / float(arrays["angle"]) + iteration.rng.random())
-        angles = TURN / steps * iteration.rng.uniform(0.9, 1.1, len(iteration.chains))
+        # Early on, a chain that is far from the others may move only by much shorter steps.
+        angles = (
+            TURN
+            / steps
+            * iteration.rng.uniform(0.1 if _early(iteration) else 0.9, 1.1, len(iteration.chains))
+        )
         steps = min(steps, MOST_CURVE_STEPS)
         return curve_move(self.sketch, current, self._mass[1], angles, steps, iteration.rng)
 
@@ -200,13 +205,11 @@ class FinishSampler:
 def _tune(arrays: Arrays, tuned: Tuned, chance: np.ndarray, iteration: Iteration) -> None:
     """A Robbins-Monro step towards the target acceptance.
 
-    The gain is fixed while the chains are still finding the posterior, and then falls as 1/iteration.
+    The gain is fixed for two thirds of the warm-up, so that a bad start is undone, and then falls.
     """
     name, target, limits = tuned
-    if _early(iteration):
-        gain, target = EARLY_GAIN, EARLY_ACCEPTANCE
-    else:
-        gain = GAIN / (10 + iteration.number - iteration.warmup / 3)
+    target = EARLY_ACCEPTANCE if _early(iteration) else target
+    gain = GAIN * 4 / (4 + max(iteration.number - 2 * iteration.warmup / 3, 0))
     # Rejections as a multiple of those wanted, capped so that one divergence does not undo the tuning.
     excess = min((1 - chance.mean()) / (1 - target), MOST_EXCESS) - 1
     arrays[name] = np.array(np.clip(arrays[name] * math.exp(-gain * excess), *limits))

@@ -6,7 +6,7 @@ from gpusampler.families.finish.moves.state import State, Target
 from gpusampler.mcmc.weights import even_weights
 
 # Per runners^0.11, which grows about as slowly as the number of clusters that a field supports.
-ATOMS, ATOMS_BY_GROUP = (13, 18), (8, 11)
+ATOMS, ATOMS_IF_MANY_MIXTURES = (13, 18), (8, 11)
 SIGNAL_SCATTER = 4.0  # coefficients of a signal of over a quarter of an hour are scattered less
 SIGMAS = (0.08, 0.2)  # hours: narrow clusters, so that no feature of the field starts smoothed away
 
@@ -23,7 +23,7 @@ def scattered_start(target: Target, chains: int, rng: np.random.Generator) -> St
     signal = max(1.0, *model.inputs.get("signal", (0.0,))[:2] * np.array(SIGNAL_SCATTER))
     curve = curve + 0.2 / signal * rng.standard_normal((chains, *curve.shape))
 
-    plenty = ATOMS_BY_GROUP if model.form.mixture_by_group else ATOMS  # many mixtures shed theirs slowly
+    plenty = ATOMS_IF_MANY_MIXTURES if model.many_mixtures else ATOMS
     atoms = int(rng.integers(*plenty) * len(field.values) ** 0.11)
     state = State(
         even_weights(chains, model.weight_sets, atoms, 5 * atoms),
