@@ -114,6 +114,7 @@ def main() -> None:
     arguments = study_parser(__doc__, PARTS).parse_args()
     study = Study(arguments.data, arguments.output, arguments.draws or DRAWS)
     warnings.simplefilter("ignore")
+    gpusampler.grade(time="4:00:00", sex="F", age=40)  # so that no twin pays for the imports
     for part in arguments.only:
         if part == "demo":
             time_demo()

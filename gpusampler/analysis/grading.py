@@ -310,7 +310,9 @@ class _Grader:
                     found[column] = np.empty(count + 1, own.dtype)
                     found[column][0] = 0 if "rank" in column else np.nan
                 found[column][filled : filled + len(own)] = own
-            finish[rows], filled = filled + index, filled + len(own)
+            finish[rows] = index
+            finish[rows] += filled
+            filled += len(own)
             field[rows] = fields.setdefault(label, len(fields))
             for flag, flagged in race_flags.items():
                 flags.setdefault(flag, np.zeros(count, bool))[rows] = flagged

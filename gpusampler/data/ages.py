@@ -37,6 +37,8 @@ def read_ages(columns: Columns, year: np.ndarray, *, needed: bool) -> tuple[np.n
                     f"column {column.name!r} gives births, but the race's year is unknown: "
                     f"give it as {choice(year='2024')}, or put it in the file's name"
                 )
+    if not (ages[0] < ages[1]).any():  # then one array serves as both
+        return (ages[0].copy(),) * 2
     return ages[0], ages[1]
 
 

@@ -52,7 +52,7 @@ def is_coded(column: pd.Series) -> bool:
 
 
 def categories(column: pd.Series) -> pd.Series:
-    return pd.Series(column.dtype.categories)
+    return pd.Series(column.dtype.categories.array, copy=False)
 
 
 def without_unused(labels: pd.Categorical) -> pd.Categorical:
@@ -107,6 +107,9 @@ def holds_any(text: pa.Array | pa.ChunkedArray, characters: bytes) -> bool:
 
 def distinct_cells(column: pd.Series) -> tuple[np.ndarray, pa.Array]:
     """(codes, texts) with `texts[code]` the cell. Rules then run once a value."""
+    if is_coded(column):
+        codes, used = pd.factorize(column.array.codes)
+        return codes, to_text(categories(column)).take(pa.array(used, mask=used < 0)).fill_null("")
     if column.dtype == object:
         column = pd.Series(pd.arrays.ArrowExtensionArray(to_text(column)))
     codes, values = pd.factorize(column, use_na_sentinel=False)
@@ -142,9 +145,10 @@ def plain_numbers(column: pd.Series) -> np.ndarray | None:
         return np.where(np.isfinite(values), values, np.nan)
     if is_coded(column) and (found := plain_numbers(categories(column))) is not None:
         return np.append(found, np.nan)[column.array.codes]
+    text = to_text(column)
     with suppress(pa.ArrowInvalid):
-        to_text(column.iloc[:100]).cast(pa.float64())  # a cast that fails is slow, so fail on few cells
-        values = to_text(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        text[:100].cast(pa.float64())  # a cast that fails is slow, so fail on few cells
+        values = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
         return np.where(np.isfinite(values), values, np.nan)
     return None
 
@@ -192,7 +196,7 @@ def median(values: np.ndarray) -> float:
 
 def first_rows_of(codes: np.ndarray) -> np.ndarray:
     """Of each code that occurs, in the codes' order."""
-    starts = np.flatnonzero(np.diff(codes, prepend=-1))
+    starts = np.flatnonzero(np.append(len(codes) > 0, codes[1:] != codes[:-1]))
     return starts[np.unique(codes[starts], return_index=True)[1]]
 
 

@@ -127,12 +127,17 @@ def fastest_possible_s(
     return _RECORD_MARGIN * np.where(np.asarray(sex) == "F", women, men) * factor
 
 
+def slowest_bound_s(distance_km: ArrayLike, age: np.ndarray, age_high: np.ndarray) -> np.ndarray:
+    """For each distance, a time that `fastest_possible_s` exceeds for none of these ages."""
+    youngest, oldest = np.fmin.reduce(age_high, initial=_BEST_AGE), np.fmax.reduce(age, initial=_BEST_AGE)
+    return np.maximum(*(fastest_possible_s(distance_km, "F", end) for end in (youngest, oldest)))
+
+
 def are_too_fast(
     seconds: np.ndarray, distance_km: float, sex: np.ndarray, age: np.ndarray, age_high: np.ndarray
 ) -> np.ndarray:
     """Whether each time is under `fastest_possible_s`, which is worked out only for those that could be."""
-    ends = np.fmin.reduce(age_high, initial=_BEST_AGE), np.fmax.reduce(age, initial=_BEST_AGE)
-    near = np.flatnonzero(seconds < fastest_possible_s(distance_km, "F", ends).max())
+    near = np.flatnonzero(seconds < slowest_bound_s(distance_km, age, age_high))
     found = np.zeros(len(seconds), bool)
     found[near] = seconds[near] < fastest_possible_s(distance_km, sex[near], age[near], age_high[near])
     return found

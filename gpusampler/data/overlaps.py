@@ -18,7 +18,8 @@ _SHARE_ACROSS_NAMES = 0.3
 
 def refuse_overlaps(fields: Sequence[Field]) -> None:
     """Compares the files of one race, and those of one year whose race has only their own name."""
-    if len(fields) < 2:
+    races = [race for field in fields for race in field.runners["race"].cat.categories]
+    if len(fields) < 2 or (len(set(races)) == len(races) and not any(x.named_by_file for x in fields)):
         return
     rows = pd.concat([_finishers(field, index) for index, field in enumerate(fields)], ignore_index=True)
     unnamed = rows["file"].isin([index for index, field in enumerate(fields) if field.named_by_file])

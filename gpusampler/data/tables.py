@@ -7,6 +7,7 @@ import re
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,11 @@ class Table:
     sections: Sections | None = None
 
     def column(self, position: int) -> pd.Series:
-        return self.frame.iloc[:, position]
+        return self._columns[position]
+
+    @cached_property
+    def _columns(self) -> list[pd.Series]:
+        return [column for _, column in self.frame.items()]
 
 
 def read_table(

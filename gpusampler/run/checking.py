@@ -10,7 +10,6 @@ from gpusampler.data.axes import Groups, with_axes
 from gpusampler.data.checking import check_reading
 from gpusampler.data.rereading import reading_once
 from gpusampler.data.sources import Source
-from gpusampler.families.registry import family_of
 from gpusampler.run.request import Request
 
 _OF_RUN = {
@@ -41,16 +40,15 @@ def check(
     columns = with_axes(columns, outcome, covariate, group)
     asked = {name: value for name, value in of_fit.items() if name not in _OF_RUN}
     request = Request(distance=distance, **asked)
-    settings, prepare = request.settings("cpu"), family_of(request.model).prepare
-    is_plain = request == Request(distance=distance) and not columns.keys() & {
-        "outcome",
-        "covariate",
-        "group",
-    }
-    if is_plain or not prepare:
+    if request == Request(distance=distance) and not columns.keys() & {"outcome", "covariate", "group"}:
         return check_reading(sources, columns, distance)
+    from gpusampler.families.registry import family_of  # the models take as long to load as all the rest
+
+    settings, prepare = request.settings("cpu"), family_of(request.model).prepare
     with reading_once():  # the reader alone cannot tell
         facts = check_reading(sources, columns, distance)
+        if not prepare:
+            return facts
         try:
             prepare(sources, settings, columns)
             facts["problem"] = None

@@ -10,7 +10,6 @@ from gpusampler.core.errors import InputError
 from gpusampler.core.settings import Settings
 from gpusampler.core.spelling import option
 from gpusampler.data.distances import parse_distance
-from gpusampler.families.registry import family_of
 
 MAX_CHAINS = MAX_THREADS = 4096  # beyond any machine, so that a slip such as a number of draws is caught
 SAMPLERS = ("full", "gibbs")
@@ -46,6 +45,8 @@ class Request:
 
     def settings(self, device: str, stored: Settings | None = None, rows: int = 0) -> Settings:
         """`stored` are those of a run that is being resumed. `rows` is the size of the data, once known."""
+        from gpusampler.families.registry import family_of  # here, as a plain `check` needs no model
+
         batching = family_of(self.model).batching
         chains = whole_number("chains", self.chains, 1, MAX_CHAINS)
         default = stored or batching(device, chains, rows)

@@ -137,3 +137,6 @@ def test_commands_import_only_what_they_use():
     )
     assert progress_of("run.h5").draws == 5
     assert not modules_loaded_by("summary", "run.h5") & {"numba", *unused}
+    sample = Path(__file__).parents[2] / "data/sample.csv"
+    assert not modules_loaded_by("check", sample) & {"numba", "bs4", "pyproj", *unused}
+    assert not modules_loaded_by("grade", sample) & {"scipy.optimize", "scipy.spatial", "scipy.ndimage"}

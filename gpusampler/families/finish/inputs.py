@@ -15,7 +15,8 @@ from gpusampler.core.limits import check_limit
 from gpusampler.core.protocols import Arrays
 from gpusampler.core.settings import Settings
 from gpusampler.data.axes import group_fields
-from gpusampler.data.distances import WORLD_CLASS, fastest_possible_s
+from gpusampler.data.cells import first_rows_of
+from gpusampler.data.distances import WORLD_CLASS, fastest_possible_s, slowest_bound_s
 from gpusampler.data.holdout import held_out
 from gpusampler.data.results import Results, read_on_axes
 from gpusampler.data.sources import Source
@@ -47,7 +48,8 @@ def prepare(
     pooling, account = "" if "outcome" in columns else _pooling(runners, axes), results.account()
     race, race_names = _codes(pooled_labels(runners, pooling)[0])
     course, course_names = _codes(pooled_labels(runners, pooling)[1])
-    km = runners["race"].map({name: known.km for name, known in results.distances.items()}).astype(float)
+    first = first_rows_of(runners["race"].array.codes)
+    km = runners["race"].iloc[first].map({name: x.km for name, x in results.distances.items()}).astype(float)
     kept_back = held_out(runners, settings.holdout, settings.fold)
     if (used := np.count_nonzero(~kept_back)) < FEWEST_RUNNERS:
         rows = "rows" if "outcome" in columns else "runners"
@@ -61,7 +63,7 @@ def prepare(
         "held_out": kept_back,
         "row": runners.index.to_numpy(np.int32),
         "race_names": race_names,
-        "race_course": course[np.unique(race, return_index=True)[1]].astype(np.int32),
+        "race_course": course[first_rows_of(race)].astype(np.int32),
         "course_names": course_names,
         "sex_names": factors.cell_names,
         "axis_fields": np.array(axes),
@@ -69,7 +71,9 @@ def prepare(
             [columns[axis] if axis in ("group", "covariate") else axis for axis in axes]
         ),
     }
-    inputs["course_km"] = km.groupby(course).min().to_numpy()  # the shortest sets the floor of all times
+    inputs["course_km"] = (
+        km.groupby(course[first]).min().to_numpy()
+    )  # the shortest sets the floor of all times
     if pooling:
         inputs["pooling"] = np.array(pooling)
         whole = "each course's years are" if pooling == "course" else "all races are"
@@ -96,17 +100,19 @@ def _lone_champions(inputs: Arrays) -> np.ndarray:
 
     Right or mistyped, that one row would bend the front of the curves, and so the other leaders' grades.
     """
-    race, sex = inputs["race"], inputs["sex_names"][inputs["sex"]]
-    km = inputs["course_km"][inputs["race_course"][race]]
-    ratio = inputs["finish_s"] / fastest_possible_s(km, sex, inputs["age_low"], inputs["age_high"])
-    near = np.flatnonzero(ratio < WORLD_CLASS * LONE_LEAD)
-    leaders = pd.Series(ratio[near], near).sort_values().groupby(pd.Series(race[near], near))
+    race, seconds, (low, high) = inputs["race"], inputs["finish_s"], (inputs["age_low"], inputs["age_high"])
+    km = inputs["course_km"][inputs["race_course"]]
+    near = np.flatnonzero(seconds < (WORLD_CLASS * LONE_LEAD * slowest_bound_s(km, low, high))[race])
+    sex = inputs["sex_names"][inputs["sex"][near]]
+    ratio = pd.Series(seconds[near] / fastest_possible_s(km[race[near]], sex, low[near], high[near]), near)
+    ratio = ratio[ratio < WORLD_CLASS * LONE_LEAD].sort_values()
+    leaders = ratio.groupby(race[ratio.index])
     lone = (leaders.cumcount() == 0) & (
         leaders.shift(-1).fillna(np.inf) > LONE_LEAD * leaders.transform("min")
     )
     apart = np.zeros(len(race), bool)
-    apart[lone.index[lone]] = True
-    return apart & (ratio < WORLD_CLASS) & (np.bincount(race)[race] > 2 * FEWEST_RUNNERS)
+    apart[ratio.index[lone & (ratio < WORLD_CLASS)]] = True
+    return apart & (np.bincount(race) > 2 * FEWEST_RUNNERS)[race]
 
 
 def _factors(form: Form, groups: pd.DataFrame, axes: Sequence[str], columns: Mapping[str, str]) -> Factors:
