@@ -171,9 +171,8 @@ def grade_in_blocks(
 
 def _noted(table: LongTable, posterior: Posterior, used: list[Posterior]) -> LongTable:
     """At another distance the reference answers alone, and it is then no matter how the fit ended."""
-    marks = mark_convergence(
-        posterior.noted(pd.DataFrame()), (posterior if posterior in used else used[0]).fit
-    )
+    source = posterior if posterior in used else used[0]
+    marks = mark_convergence(posterior.noted(pd.DataFrame()), source.fit, stacklevel=5)
     marks.attrs["fitted_files"] = fitted_files(posterior.fit)
     rows, results = table.rows.copy(deep=False), table.results
     rows.attrs |= marks.attrs

@@ -157,10 +157,10 @@ def caveat(fit: "xr.DataTree") -> str | None:
     return "The fit has not converged, so these results may be wrong. Continue it with `gpusampler resume`."
 
 
-def mark_convergence(table: Table, fit: "xr.DataTree") -> Table:
+def mark_convergence(table: Table, fit: "xr.DataTree", stacklevel: int = 3) -> Table:
     """Set `attrs["converged"]`. Unless the fit is reliable, also warn and add the column `fit_converged`."""
     if message := caveat(fit):
-        warnings.warn(message, UnconvergedWarning, stacklevel=3)
+        warnings.warn(message, UnconvergedWarning, stacklevel=stacklevel)
         if isinstance(table, pd.DataFrame):
             table = table.assign(fit_converged=False)
     table.attrs["converged"] = is_converged(fit)

@@ -44,8 +44,8 @@ def test_grade_writes_in_blocks_what_its_twin_returns_whole(command, field, trac
     monkeypatch.setattr("gpusampler.data.output._BLOCK_ROWS", 700)
     path, written = tmp_path / "field.csv", tmp_path / "graded.parquet"
     pd.concat([field[::6], field[:60:6].assign(age=None), field[:60:6]]).to_csv(path, index=False)
-    assert command("grade", path, "-o", written)[0] == 0
     whole = gpusampler.grade(trace("fair"), path)
+    assert command("grade", path, "-o", written)[0] == 0
     for table in (pd.read_parquet(written), pd.read_csv(io.StringIO(command("grade", path)[1]))):
         assert list(table) == list(whole) and list(table["graded_time"].fillna("")) == list(
             whole["graded_time"]
