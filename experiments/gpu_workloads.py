@@ -31,12 +31,15 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
         "--splits", nargs="+", help="results with splits (default: 160,000 simulated runners)"
     )
     parser.add_argument("--races", nargs="+", help="many races (default: 750,000 simulated runners in 24)")
+    parser.add_argument("--gps", nargs="+", default=[str(ROOT / "data/sample-gps.csv")], help="for places")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the simulated runners")
     parser.add_argument("--chains", type=int, help="in one iteration (default: a batch of the GPU's fit)")
 
 
 def data_for(model: str, options: argparse.Namespace, size: str = "") -> list[str] | pd.DataFrame:
     """`size` may be "one race", which is the last file, or "all races"."""
+    if model == "places":
+        return options.gps
     splits = model not in FINISH_MODELS
     files, runners = (options.splits, 160_000) if splits else (options.finish, 250_000)
     if size == "one race":

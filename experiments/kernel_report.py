@@ -1,7 +1,7 @@
 """What can be known of the CUDA back end without a GPU. Prints Markdown tables; none is a GPU timing.
 
     python experiments/kernel_report.py kernels
-    python experiments/kernel_report.py host [--finish FILE...] [--splits FILE...] [--profile]
+    python experiments/kernel_report.py host [--finish FILE...] [--splits FILE...] [--gps FILE...]
 
 `kernels` compiles each kernel with NVRTC and reads its machine code with nvdisasm. `host` runs iterations of
 one batch twice: on the CPU, and through the CUDA launch code to a device that does nothing, where each wait

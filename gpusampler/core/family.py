@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Sources: TypeAlias = "str | PathLike[str] | DataFrame | Sequence[str | PathLike[str] | DataFrame]"
 
+GPU_ROWS = 20_000  # on fewer a CPU takes a few seconds, much of it work that a GPU leaves to its host
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -123,4 +125,4 @@ class Family:
     # From the device, the chains asked for and the rows. Cores play no part, or they would change the draws.
     batching: Callable[[str, int | None, int], Batching] = separate_chains
     # From the model's name: the fewest rows on which a GPU repays its start. `auto` takes the CPU below that.
-    gpu_rows: Callable[[str], float] = lambda model: 100_000
+    gpu_rows: Callable[[str], float] = lambda model: GPU_ROWS

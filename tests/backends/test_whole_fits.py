@@ -75,7 +75,7 @@ def test_a_fit_resumes_on_the_other_device(results, tmp_path, first, second):
 def test_auto_looks_for_a_gpu_only_where_one_pays(results, tmp_path, cuda_backend, monkeypatch, capsys):
     opened, options = [], {"model": "addp", "warmup": 0, "draws": 1}
     monkeypatch.setattr(device, "CudaBackend", lambda: opened.append(1) or cuda_backend)
-    monkeypatch.setattr(family, "GPU_RUNNERS_OTHERWISE", 401)
+    monkeypatch.setattr(family, "GPU_ROWS", 401)
     assert fit(results, progress=True, **options).attrs["device"] == "cpu"
     assert "Device: cpu; 400 rows are too few for a GPU to pay" in capsys.readouterr().err
     assert not opened

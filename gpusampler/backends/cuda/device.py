@@ -18,13 +18,13 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gpusampler.backends.cache_folders import cache_folders, is_writable
 from gpusampler.backends.cuda.source import COMPILER_OPTIONS, Parameter, load_source, signatures
@@ -32,7 +32,7 @@ from gpusampler.core.errors import SamplingError
 from gpusampler.core.spelling import option
 
 Shape = int | tuple[int, ...]
-Layout = tuple[Shape, DTypeLike]
+Layout = tuple[Shape, type | np.dtype]
 
 _ALIGNMENT = 128  # a cache line, which also suits every vector type
 _BYTES_A_PROCESS = 4 << 30  # generous room for a context and its batches
@@ -112,7 +112,9 @@ def _converter(kernel: str, parameter: Parameter) -> Callable[[Any], Any]:
 
     if parameter.is_pointer:
         return pointer
-    return (lambda value: number(operator.index(value))) if dtype.kind in "iu" else number
+    if dtype.kind in "iu":  # a kernel's sizes seldom change, and looking one up is faster than converting it
+        return lru_cache(16, typed=True)(lambda value: number(operator.index(value)))
+    return number
 
 
 class Explained:
@@ -223,12 +225,7 @@ class CudaBackend:
 
     def empty(self, *layouts: Layout) -> tuple[DeviceArray, ...]:
         """Uninitialised arrays, one for each (shape, dtype), in one allocation."""
-        placed, size = [], 0
-        for shape, dtype in layouts:
-            shape, dtype = _as_tuple(shape), np.dtype(dtype)
-            nbytes = math.prod(shape) * dtype.itemsize
-            placed.append((size, shape, dtype, nbytes))
-            size += -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+        placed, size = _placed(layouts)
         with self.queue:
             memory = self._cupy.cuda.alloc(size or 1)
         return tuple([DeviceArray(memory, *place, memory + place[0]) for place in placed])
@@ -322,6 +319,19 @@ def import_cupy() -> Any:
     return import_module("cupy")
 
 
+@lru_cache(1024)
+def _placed(layouts: tuple[Layout, ...]) -> tuple[list[tuple[int, tuple[int, ...], np.dtype, int]], int]:
+    """Each array's offset, shape, dtype and bytes, and the bytes of all."""
+    placed, size = [], 0
+    for shape, dtype in layouts:
+        shape, dtype = _as_tuple(shape), np.dtype(dtype)
+        nbytes = math.prod(shape) * dtype.itemsize
+        placed.append((size, shape, dtype, nbytes))
+        size += -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+    return placed, size
+
+
+@lru_cache(1024)
 def _as_tuple(shape: Shape) -> tuple[int, ...]:
     return tuple(map(int, shape)) if isinstance(shape, tuple) else (int(shape),)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from gpusampler.core.family import Batching, Family
+from gpusampler.core.family import GPU_ROWS, Batching, Family
 from gpusampler.core.protocols import Arrays, Backend
 from gpusampler.core.settings import Settings
 from gpusampler.families.finish.forms import CURVE_PRIORS, FINISH_MODELS, prior_names
@@ -18,9 +18,7 @@ WARMUP, LONG_WARMUP = 60, 120  # many mixtures shed their first clusters slowly
 GPU_CHAINS = 32  # the fewest that nested R-hat judges; a GPU takes them almost free
 LARGEST_GPU_BATCH = 64  # beyond it, one core's share of an iteration outlasts the kernels
 SMALL_FIELD = 100_000  # runners; up to here NumPy's overhead outweighs the kernels, and one batch is fastest
-# The runners from which a GPU repays its start. The more grids a model has, the sooner it does.
-GPU_RUNNERS = {"cluster-shifts": 2000, "gaussian-hdp": 2000, "fair": 100_000, "h-addp": 100_000}
-GPU_RUNNERS_OTHERWISE = 500_000
+GPU_ROWS_BY_MODEL = {"cluster-shifts": 1000, "gaussian-hdp": 1000}  # a grid for each age and sex costs more
 
 
 class FinishFit:
@@ -64,5 +62,5 @@ FINISH = Family(
     pointwise=FinishPointwise,
     simulate=simulate,
     batching=batching,
-    gpu_rows=lambda model: GPU_RUNNERS.get(model, GPU_RUNNERS_OTHERWISE),
+    gpu_rows=lambda model: GPU_ROWS_BY_MODEL.get(model, GPU_ROWS),
 )
