@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 
-from gpusampler.backends.cpu.simd import (
-    kernel,
-)
+from gpusampler.backends.cpu.simd import inlined, kernel
 
 
-@kernel
+@inlined
 def _cdf_and_density(weights: np.ndarray, means: np.ndarray, sigma: float, y: float) -> tuple[float, float]:
     cdf = density = 0.0
     for cluster in range(len(weights)):

@@ -78,7 +78,7 @@ class LogTimeScale(TimeScale):
     def seconds(self, values: np.ndarray) -> np.ndarray:
         barred, (corner, slope) = values / TYPICAL_HOURS + self._centre(), _barred(np.array(STEEPEST))
         curved = np.maximum(barred, corner)
-        above = (curved + np.hypot(curved, 2 * BARRIER)) / 2
+        above = (curved + np.sqrt(curved**2 + 4 * BARRIER**2)) / 2
         return self.floor_s * np.exp(above + (barred - curved) / slope)
 
     def rate(self, seconds: np.ndarray) -> np.ndarray:
