@@ -98,8 +98,7 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Imports make half a million lasting objects. Searching them for cycles, then and at exit, frees nothing.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    # Idle BLAS threads would spin for a tenth of a second after each call, and after loading.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small, so more would only spin
     if not _MAY_USE_DASK.intersection(sys.argv):  # or xarray would load it, only to ask an array's type
         sys.modules["dask"] = None  # type: ignore[assignment]
     status = run()

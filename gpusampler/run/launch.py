@@ -93,7 +93,8 @@ def start(
 
 def _provenance(model: Model, settings: Settings, prepared: Prepared) -> dict[str, str]:
     priors = family_of(settings.model).priors
-    facts = {"priors": priors(model) if priors else {}, **prepared.provenance}
+    with threadpool_limits(1):  # as in `build_model`, for the priors that follow the data
+        facts = {"priors": priors(model) if priors else {}, **prepared.provenance}
     return {"gpusampler_version": version("gpusampler")} | {name: json.dumps(x) for name, x in facts.items()}
 
 

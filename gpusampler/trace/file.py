@@ -130,10 +130,11 @@ def _parse(file: h5py.File, stream: IO[bytes], path: str | PathLike[str]) -> Tra
 
 def _read_header(file: h5py.File) -> Header:
     datasets = [item for group in layout.DRAW_GROUPS for item in file.get(group, {}).items()]
+    names = {dataset.id: name for name, dataset in datasets}  # HDF5 would search the file for each
     variables = {
         name: Variable(
             Role(dataset.attrs["role"]),
-            tuple(axis[0].name.rpartition("/")[2] for axis in dataset.dims)[2:],
+            tuple(names[axis[0].id] for axis in list(dataset.dims)[2:]),
             dataset.attrs["description"],
             dataset.attrs.get("dtype", dataset.dtype.name),
             int(dataset.attrs["every"]),
