@@ -55,7 +55,7 @@ def arrivals(
     outlook = Outlook(forecaster_of(tree, progress.km, COMPONENTS), inputs, progress)
     fitted_s = inputs["times"][:, inputs["km"] == km].ravel()
     groups = list(still_to_come(outlook, inputs, point))
-    counts = simulate(outlook, groups, point, Bunching.of(fitted_s), 60 * minutes)
+    counts, passed_unseen = simulate(outlook, groups, point, Bunching.of(fitted_s), 60 * minutes)
 
     expected = counts.mean(axis=0)
     to_come = expected[::-1].cumsum()[::-1]
@@ -75,10 +75,15 @@ def arrivals(
     )
     name = point_names(progress.km)[point]
     arrived = np.count_nonzero(last_points(progress.times)[progress.usable] >= point)
+    # Where nobody is timed, most who have passed are still short of the next mat.
+    is_timed = not np.isnan(progress.times[:, point]).all()
+    unseen = 0 if is_timed else round(passed_unseen)
     summary = (
-        f"{name}: {arrived:,} have passed and about {expected.sum():,.0f} are to come, if no more drop out"
+        f"{name}: {'about ' * bool(unseen)}{arrived + unseen:,} have passed and about {expected.sum():,.0f} "
+        "are to come, if no more drop out"
     )
-    if (rest := round(progress.usable.sum() - arrived - expected.sum())) > 0:
-        summary += f"; about {rest:,} have stopped, never started, or passed without a time"
+    if (rest := round(progress.usable.sum() - arrived - unseen - expected.sum())) > 0:
+        fates = "stopped, never started, or passed without a time" if is_timed else "stopped or never started"
+        summary += f"; about {rest:,} have {fates}"
     table.attrs = {"notes": [*progress.notes("arrival"), summary], "mat": name}
     return mark_convergence(table, tree)

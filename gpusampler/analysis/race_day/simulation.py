@@ -68,8 +68,11 @@ class Bunching:
 
 def simulate(
     outlook: Outlook, groups: list[Group], point: int, bunching: Bunching, step_s: float
-) -> np.ndarray:
-    """Counts by (simulation, interval from now). The seed is fixed, so a question always gets one answer."""
+) -> tuple[np.ndarray, float]:
+    """Counts by (simulation, interval from now), and how many are expected to have passed already.
+
+    The seed is fixed, so a question always gets one answer.
+    """
     rng, runners = np.random.default_rng(0), sum(len(group.rows) for group in groups)
     count = int(np.clip(_RUNNER_DRAWS // max(runners, 1), _FEWEST_SIMULATIONS, _MOST_SIMULATIONS))
     errors = [day.errors(point, count, rng) / day.own_sd[:, point, None] for day in outlook.days]
@@ -89,10 +92,10 @@ def simulate(
                 ((draws.seconds(shared, chosen, rng) - now) / step_s + 1).clip(0, width - 1).astype(int)
             )
             if group.running.min() < 1:
-                interval[rng.random(interval.shape) > group.running] = 0
+                interval[rng.random(interval.shape) > group.running] = width - 1
             interval += width * np.arange(len(chosen))[:, None]
             counts[chosen] += np.bincount(interval.ravel(), minlength=len(chosen) * width).reshape(-1, width)
-    return counts[:, 1:-1]
+    return counts[:, 1:-1], float(counts[:, 0].mean())
 
 
 def with_misfit(counts: np.ndarray, field: int) -> np.ndarray:

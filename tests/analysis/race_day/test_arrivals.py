@@ -1,6 +1,7 @@
 """Counts of arrivals, against simulated races."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -80,6 +81,16 @@ def test_a_file_without_finishes_is_not_a_field_that_is_overdue(town):
     table = gpusampler.arrivals(town, field.drop(columns="finish_s"), clock="4:00:00")
     assert table["expected"].sum() == pytest.approx((field["finish_s"] > 14_400).sum(), rel=0.03)
     assert held(table, field["finish_s"]).mean() > 0.8
+
+
+@pytest.mark.parametrize("clock", [7000, 9000])
+def test_those_who_have_passed_an_untimed_distance_are_counted(town, clock):
+    field = race(2000, seed=6)
+    table = gpusampler.arrivals(town, field, clock=clock, mat="25k")
+    passed = ((field["20k"] + field["30k"]) / 2 <= clock).sum()
+    told = [int(each.replace(",", "")) for each in re.findall(r"about ([\d,]+)", table.attrs["notes"][-1])]
+    assert told[:2] == pytest.approx([passed, 2000 - passed], abs=30)
+    assert sum(told[2:]) < 10
 
 
 def test_the_edges_of_a_race(town):
