@@ -85,7 +85,8 @@ def main():
 
     np.testing.assert_allclose(ours().log_totals, theirs()[-1], rtol=1e-5)
     pairs = int(filled.sum()) * clusters
-    (padded,) = dirichlet._padded((terms.coefficients.T, offsets, terms.log_weights), terms.edges)
+    scores = terms.coefficients.T, offsets, terms.log_weights
+    padded = tuple(each[0] for each in dirichlet._padded(scores, terms.edges))
     scored = scored_clusters(tiles, padded) / clusters
     sweep, in_numpy = best_seconds(ours, 30), best_seconds(theirs, 3)
     limit = best_seconds(lambda: arithmetic(pairs, SEGMENTS, np.float32(1e-6)), 10)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from gpusampler.core.family import Forecaster
+from gpusampler.core.family import Batching, Forecaster
 from gpusampler.core.protocols import Arrays
 from gpusampler.data.segments import read_finishers
 from gpusampler.data.sources import Source
 from gpusampler.families.remembered import remembered_columns
+from gpusampler.mcmc.mixture.sampler import batching
 from gpusampler.mcmc.pooling import COMPONENTS, pool_snapshots
 from gpusampler.trace.reading import inputs_of, require_draws
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 DAY_VARIATION = "day_variation"  # the input that `day_variation` gives. A trace of 0.1.0 has none.
 _FEWEST_FOR_A_DAY = 20
+SMALL_FIELD = 3000  # runners. The draws of fewer are cheap and vary much, so an answer needs hundreds.
+_SMALL_FIELD_SNAPSHOTS = 4  # draws apart
 
 
 def log_densities(
@@ -49,6 +52,22 @@ def log_densities(
 def is_first_release(inputs: Arrays) -> bool:
     """Whether 0.1.0 made the trace. It then gives the answers that it gave."""
     return DAY_VARIATION not in inputs
+
+
+def snapshot_every(inputs: Arrays, usual: int) -> int:
+    is_small = len(inputs["times"]) <= SMALL_FIELD and not is_first_release(inputs)
+    return _SMALL_FIELD_SNAPSHOTS if is_small else usual
+
+
+def batching_by_size(
+    chains_up_to: Mapping[float, int], device: str, chains: int | None, rows: int
+) -> Batching:
+    """With a default number of chains for each size of field.
+
+    A chain keeps its arrangement of the clusters, which shows in a rare pattern's answers and in an unusual
+    runner's forecast. More chains average that out, where more draws do not.
+    """
+    return batching(device, chains or next(x for most, x in chains_up_to.items() if rows <= most), rows)
 
 
 def pooled_snapshots(fit: "xr.DataTree", components: int | None) -> Arrays:

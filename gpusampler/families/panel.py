@@ -9,7 +9,7 @@ from gpusampler.data.segments import distinct_rows
 from gpusampler.mcmc import stability
 from gpusampler.mcmc.pooling import PARTS
 
-RUNNERS = 100  # at each stage
+RUNNERS = 64  # at each stage
 STAGES = np.array([0.25, 0.5, 0.75, 1.0])  # shares of the distance; a runner is forecast from the nearest mat
 LEVELS = np.array([0.05, 0.5, 0.95])
 

@@ -11,7 +11,7 @@ from gpusampler.core.protocols import Arrays
 from gpusampler.mcmc.quantities import Stored
 
 # The most clusters pooled. That is all of a large field's default fit, or hundreds of small draws.
-COMPONENTS = 8000
+COMPONENTS = 16_000
 QUARTERS = 4  # of the chains. With the two halves of the draws, they divide a pool into parts.
 PARTS = 2 * QUARTERS
 

@@ -5,6 +5,7 @@ from scipy.special import digamma
 
 from gpusampler.families.dpcluster.concentration import InverseGammaPrior
 from gpusampler.mcmc import weights as w
+from gpusampler.mcmc.mixture.priors import SparseHierarchy, without_weightless
 
 
 def draw_counts(weights, runners, rng):
@@ -65,3 +66,16 @@ def test_capacity_grows_until_the_rest_is_negligible():
     assert weights.held[0].sum() > 600
     assert (1500 * np.exp(weights.log_rest) < w.NEGLIGIBLE).all()
     np.testing.assert_allclose(np.exp(weights.log_top).sum(axis=1) + np.exp(weights.log_rest), 1)
+
+
+def test_dropped_atoms_expect_no_points_and_their_mass_joins_the_rest():
+    rng, prior = np.random.default_rng(0), w.GammaPrior(30, 1)
+    counts = rng.integers(1, 20, (3, 4, 40))
+    before, source = SparseHierarchy(prior, prior).redraw(w.even_weights(3, 4, 40, 30.0), counts, rng)
+    after = without_weightless(before, source < 0, counts[0].sum())
+    dropped = before.held & ~after.held
+    assert dropped.sum() > before.held.sum() / 4 and (source[dropped] < 0).all()
+    assert (np.exp(before.log_weights).max(axis=1) * dropped).sum(axis=1).max() * counts[
+        0
+    ].sum() < w.NEGLIGIBLE
+    assert np.exp(after.log_top).sum(axis=1) + np.exp(after.log_rest) == pytest.approx(1)

@@ -73,12 +73,10 @@ class CpuDirichlet:
         def work(first: int, stop: int) -> Tallies:
             counts = np.zeros(terms.log_weights.shape[::-1], np.int32)
             tallies = counts, np.zeros(shapes.shape, np.int32), np.zeros(shapes.shape, np.int64)
-            for chain, edge in enumerate(terms.edges[:-1]):
-                words = np.uint64(key.seed), key.number, key.first_chain + chain
-                results = by_tile[chain], log_totals[chain]
-                _assign(
-                    runners.tiles, runners.seen, padded[chain], edge, (first, stop), words, tallies, results
-                )
+            words, results = (np.uint64(key.seed), key.number, key.first_chain), (by_tile, log_totals)
+            _assign_chains(
+                runners.tiles, runners.seen, padded, terms.edges, (first, stop), words, tallies, results
+            )
             return tallies
 
         counts, missed, sums = (reduce(np.add, parts) for parts in zip(*run_split(work, tiles), strict=True))
@@ -90,27 +88,23 @@ class CpuDirichlet:
         self.labelled.imputed = np.empty((len(labels), len(runners.incomplete), shapes.shape[1]), np.float32)
         data = runners.points.values, runners.incomplete, runners.mats, runners.seen
         sums = np.zeros(shapes.shape, np.int64)
-        for chain, imputed in enumerate(self.labelled.imputed):
-            counter = [0, key.number, key.first_chain + chain, IMPUTATION_STREAM]
-            rng = np.random.Generator(np.random.Philox(key=key.seed, counter=counter))
-            _impute(data, labels[chain], shapes, imputed, sums, rng)
+        counter = [0, key.number, key.first_chain, IMPUTATION_STREAM]
+        rng = np.random.Generator(np.random.Philox(key=key.seed, counter=counter))
+        _impute(data, labels, shapes, self.labelled.imputed, sums, rng)
         return sums
 
 
-def _padded(scores: Padded, edges: np.ndarray) -> list[Padded]:
-    """Each chain's own."""
+def _padded(scores: Padded, edges: np.ndarray) -> Padded:
+    """With the chains along a new first axis."""
+    sizes = np.diff(edges)
+    held = np.arange((sizes.max() // LANES + 1) * LANES) < sizes[:, None]
 
     def pad(values: np.ndarray, filler: float) -> np.ndarray:
-        padded = np.full((len(values), (values.shape[1] // LANES + 1) * LANES), filler, np.float32)
-        padded[:, : values.shape[1]] = values
+        padded = np.full((len(sizes), len(values), held.shape[1]), filler, np.float32)
+        padded.swapaxes(0, 1)[:, held] = values
         return padded
 
-    coefficients, offsets, log_weights = scores
-    chains = map(slice, edges[:-1], edges[1:])
-    return [
-        (pad(coefficients[:, own], 0), pad(offsets[:, own], 0), pad(log_weights[:, own], _NEVER))
-        for own in chains
-    ]
+    return pad(scores[0], 0), pad(scores[1], 0), pad(scores[2], _NEVER)
 
 
 @inlined
@@ -176,6 +170,24 @@ def _score(layout: Tiles, terms: Padded, tile: int, scratch: Scratch) -> tuple[i
 
 
 @kernel
+def _assign_chains(
+    layout: Tiles,
+    seen: np.ndarray,
+    terms: Padded,
+    edges: np.ndarray,
+    tiles: tuple[int, int],
+    key: tuple[int, int, int],
+    tallies: Tallies,
+    results: tuple[np.ndarray, np.ndarray],
+) -> None:
+    for chain in range(len(edges) - 1):
+        own, words = (terms[0][chain], terms[1][chain], terms[2][chain]), (key[0], key[1], key[2] + chain)
+        _assign(
+            layout, seen, own, edges[chain], tiles, words, tallies, (results[0][chain], results[1][chain])
+        )
+
+
+@kernel
 def _assign(
     layout: Tiles,
     seen: np.ndarray,
@@ -232,8 +244,9 @@ def _impute(
 ) -> None:
     log_merged, incomplete, mats, seen = data
     gammas, smallest = np.empty(shapes.shape[1]), np.exp(LOWEST_LOG_PART)
-    for row, runner in enumerate(incomplete):
-        label, first, total = labels[runner], 0, 0.0
+    for chain, row in np.ndindex(imputed.shape[:2]):
+        runner = incomplete[row]
+        label, first, total = labels[chain, runner], 0, 0.0
         for axis in range(len(gammas)):
             ends = seen[mats[runner], axis]
             gammas[axis] = (
@@ -242,6 +255,6 @@ def _impute(
             total += gammas[axis]
             if ends:
                 for part in range(first, axis + 1):
-                    imputed[row, part] = log_merged[runner, axis] + np.log(gammas[part] / total)
-                    sums[label, part] += np.int64(imputed[row, part] * np.float32(FIXED_POINT))
+                    imputed[chain, row, part] = log_merged[runner, axis] + np.log(gammas[part] / total)
+                    sums[label, part] += np.int64(imputed[chain, row, part] * np.float32(FIXED_POINT))
                 first, total = axis + 1, 0.0

@@ -23,6 +23,7 @@ class CpuLabelled:
         self.points = points
         self.labels = np.empty((0, len(points.values)), np.int32)
         self.imputed = np.empty((0, 0, points.values.shape[1]), np.float32)
+        self._dealing: tuple[np.ndarray, Blocks, Key, tuple] | None = None
 
     def look_up(self, chains: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values, latent = self.points.values[points], self.points.latent[points]
@@ -38,9 +39,16 @@ class CpuLabelled:
             np.zeros(halves // 2),
         )
         data = points.values, points.groups, points.latent, self.imputed
-        words = np.uint64(key.seed), key.number, key.first_chain
-        _deal(data, self.labels, tuple(blocks), tuple(turns), words, tuple(dealt))
+        _deal(data, self._members(blocks, key), tuple(turns), tuple(dealt))
         return dealt
+
+    def _members(self, blocks: Blocks, key: Key) -> tuple:
+        """They are listed once for all the rounds of a move."""
+        kept = self._dealing
+        if kept is None or kept[0] is not self.labels or kept[1] is not blocks or kept[2] != key:
+            words = np.uint64(key.seed), key.number, key.first_chain
+            kept = self._dealing = self.labels, blocks, key, _list_members(self.labels, tuple(blocks), words)
+        return kept[3]
 
 
 @inlined
@@ -58,41 +66,63 @@ def fill_features(values: np.ndarray, row: int, features: np.ndarray) -> None:
 
 
 @kernel
-def _deal(data: tuple, labels: np.ndarray, blocks: tuple, turns: tuple, key: tuple, dealt: tuple) -> None:
-    values, groups, latent, imputed = data
-    of_cluster, sides, anchors, sizes, _ = blocks
-    slopes, offsets, first_turn, stop_turn = turns
-    seed, number, first_chain = key
-    counts, statistics, log_chances = dealt
-    features, drawn = np.empty(slopes.shape[1]), np.empty(2 * LANES, np.float32)
+def _list_members(labels: np.ndarray, blocks: tuple, key: tuple) -> tuple:
+    """The points to deal: their turns, their uniforms, and rows of their chain, point, block and side."""
+    (of_cluster, sides, anchors, sizes, _), (seed, number, first_chain) = blocks, key
+    room = 1
+    for label in labels.ravel():
+        room += of_cluster[label] >= 0
+    turns, chances, members = (
+        np.empty(room, np.float32),
+        np.empty(room, np.float32),
+        np.empty((room, 4), np.int32),
+    )
+    count, drawn = 0, np.empty(2 * LANES, np.float32)
     for chain in range(len(labels)):
-        turns_from = sides_from = -1  # the first point of the uniforms in each half of `drawn`
-        for point in range(len(values)):
-            label, lane = labels[chain, point], point % LANES
-            block = of_cluster[label]
-            if block < 0 or sizes[block] < first_turn:
-                continue
-            if turns_from != point - lane:
-                turns_from = point - lane
-                store(drawn, 0, uniforms(seed, turns_from, number, first_chain + chain, ROUND_STREAM))
-            turn = drawn[lane] * sizes[block]
-            if not first_turn <= turn < stop_turn or point == anchors[block, 0] or point == anchors[block, 1]:
-                continue
-            if latent[point] < 0:
-                fill_features(values, point, features)
-            else:
-                fill_features(imputed[chain], latent[point], features)
-            logit = offsets[block, groups[point]]
-            for column in range(len(features)):
-                logit += slopes[block, column] * features[column]
-            likelier, odds = int(logit > 0), np.exp(-min(abs(logit), SUREST_LOGIT))
-            side = sides[label]
-            if side < 0:
-                if sides_from != point - lane:
-                    sides_from = point - lane
-                    store(drawn, LANES, uniforms(seed, sides_from, number, first_chain + chain, SIDE_STREAM))
-                side = likelier ^ int(drawn[LANES + lane] < odds / (1 + odds))
-            log_chances[block] += np.log((1.0 if side == likelier else odds) / (1 + odds))
-            counts[2 * block + side, groups[point]] += 1
-            for column in range(len(features)):
-                statistics[2 * block + side, column] += features[column]
+        for first in range(0, labels.shape[1], LANES):
+            store(drawn, 0, uniforms(seed, first, number, first_chain + chain, ROUND_STREAM))
+            store(drawn, LANES, uniforms(seed, first, number, first_chain + chain, SIDE_STREAM))
+            for point in range(first, min(first + LANES, labels.shape[1])):
+                label, at = np.uint64(labels[chain, point]), np.uint64(count)
+                block = np.uint64(max(of_cluster[label], 0))  # every point is written, which spares a branch
+                turns[at], chances[at] = drawn[point - first] * sizes[block], drawn[LANES + point - first]
+                members[at, 0], members[at, 1], members[at, 2], members[at, 3] = (
+                    chain,
+                    point,
+                    block,
+                    sides[label],
+                )
+                count += (
+                    (of_cluster[label] >= 0) & (point != anchors[block, 0]) & (point != anchors[block, 1])
+                )
+    return turns[:count], chances[:count], members[:count]
+
+
+@kernel
+def _deal(data: tuple, listed: tuple, turns: tuple, dealt: tuple) -> None:
+    (values, groups, latent, imputed), (own_turns, chances, members) = data, listed
+    slopes, offsets, first_turn, stop_turn = turns
+    counts, statistics, log_chances = dealt
+    due, count = np.empty(len(members) + 1, np.uint32), 0
+    for member, turn in enumerate(own_turns):
+        due[np.uint64(count)] = member
+        count += (first_turn <= turn) & (turn < stop_turn)
+    features = np.empty(slopes.shape[1])
+    for member in due[:count]:
+        chain, point, block = members[member, 0], np.uint64(members[member, 1]), np.uint64(members[member, 2])
+        if latent[point] < 0:
+            fill_features(values, point, features)
+        else:
+            fill_features(imputed[chain], latent[point], features)
+        logit = offsets[block, groups[point]]
+        for column in range(len(features)):
+            logit += slopes[block, column] * features[column]
+        likelier, sureness = int(logit > 0), min(abs(logit), SUREST_LOGIT)
+        odds, side = np.exp(-sureness), members[member, 3]
+        if side < 0:
+            side = likelier ^ int(chances[member] < odds / (1 + odds))
+        log_chances[block] -= np.log(1 + odds) + sureness * (side != likelier)
+        half = np.uint64(2 * np.int64(block) + side)
+        counts[half, groups[point]] += 1
+        for column in range(len(features)):
+            statistics[half, column] += features[column]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpusampler.backends.cpu.simd import kernel
+
 
 @dataclass(frozen=True)
 class InverseGammaPrior:
@@ -18,10 +20,20 @@ class InverseGammaPrior:
     highest: float = math.inf
 
     def draw(self, power: np.ndarray, rate: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        pairs = zip(power.tolist(), rate.tolist(), strict=True)
-        return np.array([_draw_gig(p - self.shape, a, self.rate, self.highest, rng) for p, a in pairs])
+        return _draw_gigs(power - float(self.shape), rate, float(self.rate), float(self.highest), rng)
 
 
+@kernel
+def _draw_gigs(
+    p: np.ndarray, a: np.ndarray, b: float, highest: float, rng: np.random.Generator
+) -> np.ndarray:
+    drawn = np.empty(len(p))
+    for chain in range(len(p)):
+        drawn[chain] = _draw_gig(p[chain], a[chain], b, highest, rng)
+    return drawn
+
+
+@kernel
 def _draw_gig(p: float, a: float, b: float, highest: float, rng: np.random.Generator) -> float:
     """From x^(p - 1) exp(-a x - b / x) up to `highest`. SciPy's sampler costs more than a small sweep.
 

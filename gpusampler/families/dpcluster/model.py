@@ -73,6 +73,7 @@ class DPClusterModel:
     sweeps: int = len(MOVES)
     bound: int = 0  # on the number of clusters, with groups
     draw_budget: float = math.inf
+    snapshot_every: int = SNAPSHOT_EVERY
     groups: np.ndarray | None = None
     resolution: float = 0.0  # added to the spread of the data, which a few points may lack
     cluster_size: float | None = None  # fixes the expected cluster precision at I / size²
@@ -86,7 +87,7 @@ class DPClusterModel:
     @property
     def variables(self) -> Mapping[str, Variable]:
         def snapshot(dims: tuple[str, ...], description: str, dtype: str) -> Variable:
-            return Variable(Role.STORED, dims, description, dtype, every=SNAPSHOT_EVERY)
+            return Variable(Role.STORED, dims, description, dtype, every=self.snapshot_every)
 
         top = {"gamma": Variable(Role.SHOWN, description="concentration of the weights that groups share")}
         return {

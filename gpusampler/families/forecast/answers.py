@@ -7,7 +7,6 @@ import numpy as np
 from gpusampler.core.family import Question
 from gpusampler.core.protocols import Arrays, Draws
 from gpusampler.families.dpcluster.draws import GaussianMixture, mixtures_of
-from gpusampler.families.dpcluster.model import SNAPSHOT_EVERY
 from gpusampler.families.forecast.conditioning import Gaussians
 from gpusampler.families.forecast.inputs import age_ranges, groups_of
 from gpusampler.families.forecast.model import ForecastModel
@@ -19,7 +18,10 @@ from gpusampler.mcmc import stability
 def answer_errors(model: ForecastModel, draws: Draws) -> Iterator[tuple[str, float]]:
     yield "the density", stability.recorded_density_error(draws)
     # `predict` pools the snapshots alone.
-    yield "a forecast", stability.forecast_error(draws.read("forecast_min", most=2000, step=SNAPSHOT_EVERY))
+    yield (
+        "a forecast",
+        stability.forecast_error(draws.read("forecast_min", most=2000, step=model.snapshot_every)),
+    )
     yield "the runners' forecasts", _runners_error(model.inputs, draws.pooled())
 
 

@@ -7,14 +7,15 @@ import numpy as np
 from gpusampler.core.protocols import Arrays, Role, Variable
 from gpusampler.core.settings import Settings
 from gpusampler.data.segments import point_names
-from gpusampler.families.dpcluster.model import DPClusterModel, Reported
+from gpusampler.families.dpcluster.model import SNAPSHOT_EVERY, DPClusterModel, Reported
 from gpusampler.families.forecast.gaps import log_paces
 from gpusampler.families.forecast.inputs import SEXES, age_ranges, groups_of
 from gpusampler.families.forecast.probes import LEVELS, Probes
+from gpusampler.families.forecasting import snapshot_every
 
 # For the same cost, more chains forecast as well as more clusters, and lower the Monte Carlo error.
-# With fewer than 24, a small field's chains have no room to leave their first arrangement.
-FEWEST_CLUSTERS, CLUSTERS_BY_CUBE_ROOT, MOST_CLUSTERS = 24, 1.1, 120
+# With fewer than 16, a small field's chains have no room to leave their first arrangement.
+FEWEST_CLUSTERS, CLUSTERS_BY_CUBE_ROOT, MOST_CLUSTERS = 16, 1.1, 120
 WARMUP = 40  # sweeps, by which the probe forecasts on Boston have settled
 TYPICAL_AGE, AGE_SD = 40.0, 11.0
 
@@ -58,6 +59,7 @@ def build(inputs: Arrays, settings: Settings) -> ForecastModel:
         reported=reported,
         warmup=WARMUP,
         sweeps=1,
+        snapshot_every=snapshot_every(inputs, SNAPSHOT_EVERY),
         bound=clusters,
         start_clusters=clusters,
         draw_budget=max(400, 100_000_000 // len(rows)),  # a few minutes' worth

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import logsumexp
 
 from gpusampler.core.family import Question
 from gpusampler.core.protocols import Arrays, Draws
-from gpusampler.families.pacing.model import SNAPSHOT_EVERY, PacingModel
+from gpusampler.families.pacing.model import PacingModel
 from gpusampler.families.pacing.predictions import clusters_of
 from gpusampler.families.panel import panel_error
 from gpusampler.mcmc import stability
@@ -19,7 +20,7 @@ FEW_RUNNERS = 1000  # with so few, their own log density shows how a draw overfi
 
 def answer_errors(model: PacingModel, draws: Draws) -> Iterator[tuple[str, float]]:
     # `predict` pools the snapshots alone.
-    forecasts = draws.read("probe_forecast", most=MOST_DRAWS, step=SNAPSHOT_EVERY)
+    forecasts = draws.read("probe_forecast", most=MOST_DRAWS, step=model.variables["cluster_weight"].every)
     yield "a forecast", stability.forecast_error(forecasts)
     yield "a pattern's share", stability.share_error(draws.read("pattern_share", most=MOST_DRAWS))
     yield "a pattern's segment", stability.segment_error(draws.read("pattern_profile", most=MOST_DRAWS))
@@ -68,12 +69,13 @@ def _density_error(model: PacingModel, draws: Draws) -> float:
     patterns = rng.choice(profiles[held], count, p=weights[held] / weights[held].sum())
     times = rng.gamma(model.priors.tau * patterns).clip(1e-9).cumsum(axis=1)
 
-    def log_densities(part: tuple[int | slice, ...]) -> np.ndarray:
-        own = held[part]
-        mixture = model.mixture(profiles[part][own], weights[part][own][None] / own[..., 0].size)
+    def log_densities(chain: int, rows: np.ndarray) -> np.ndarray:
+        own = held[chain, rows]
+        mixture = model.mixture(profiles[chain, rows][own], weights[chain, rows][own][None] / len(rows))
         return mixture.log_densities(times, np.zeros(len(times), int))
 
-    half = profiles.shape[1] // 2
-    by_chain = [log_densities((chain,)) for chain in range(len(profiles))]
-    by_half = [log_densities(np.s_[:, rows]) for rows in (np.s_[:half], np.s_[half:])]
-    return stability.predictive_density_error(np.array(by_chain), np.array(by_half))
+    halves = np.array_split(np.arange(profiles.shape[1]), 2)
+    parts = np.array([[log_densities(chain, rows) for rows in halves] for chain in range(len(profiles))])
+    shares = np.array([len(rows) for rows in halves])[:, None] / profiles.shape[1]
+    by_chain, by_half = logsumexp(parts, axis=1, b=shares), logsumexp(parts, axis=0, b=1 / len(parts))
+    return stability.predictive_density_error(by_chain, by_half)

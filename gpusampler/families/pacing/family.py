@@ -1,25 +1,19 @@
 """The pacing model, as the commands see it."""
 
+import math
 from dataclasses import asdict
 from functools import partial
 
-from gpusampler.core.family import Batching, Family
-from gpusampler.families.forecasting import log_densities
+from gpusampler.core.family import Family
+from gpusampler.families.forecasting import batching_by_size, log_densities
 from gpusampler.families.pacing.answers import answer_errors
 from gpusampler.families.pacing.inputs import prepare
 from gpusampler.families.pacing.model import PacingModel
 from gpusampler.families.pacing.predictions import PacingForecaster
 from gpusampler.families.pacing.simulation import simulate
-from gpusampler.mcmc.mixture.sampler import batching
 
-# On such a field the rarest pattern has few clusters, whose arrangement a chain keeps and which shows in that
-# pattern's answers. More chains average it out, where more draws do not.
-MIDDLE_FIELD, MIDDLE_FIELD_CHAINS = range(3000, 60_000), 24
-
-
-def pacing_batching(device: str, chains: int | None, rows: int) -> Batching:
-    return batching(device, chains or (MIDDLE_FIELD_CHAINS if rows in MIDDLE_FIELD else None), rows)
-
+CHAINS_UP_TO = {60_000: 32, math.inf: 4}  # by runners
+GPU_RUNNERS = 10_000  # from which the kernels of so many chains take a core over ten seconds
 
 PACING = Family(
     models=("pacing",),
@@ -31,5 +25,6 @@ PACING = Family(
     observed=("times", "km"),
     simulate=simulate,
     forecaster=PacingForecaster,
-    batching=pacing_batching,
+    batching=partial(batching_by_size, CHAINS_UP_TO),
+    gpu_rows=lambda model: GPU_RUNNERS,
 )

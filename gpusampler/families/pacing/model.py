@@ -1,6 +1,7 @@
 """The pacing model as the run loop sees it: its sampler, and what is recorded of each draw."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from gpusampler.core.protocols import Arrays, Backend, Role, Variable
 from gpusampler.core.settings import Settings
 from gpusampler.data.segments import point_names
+from gpusampler.families.forecasting import snapshot_every
 from gpusampler.families.pacing.choices import choices_of
 from gpusampler.families.pacing.fractions import Fractions
 from gpusampler.families.pacing.groups import groups_of
@@ -56,8 +58,6 @@ VARIABLES = {
 
 
 class PacingModel:
-    variables: Mapping[str, Variable] = VARIABLES
-
     def __init__(self, inputs: Arrays, settings: Settings) -> None:
         self.inputs, self.settings, self.km = inputs, settings, inputs["km"]
         self.priors, self.options = choices_of(settings)
@@ -65,7 +65,10 @@ class PacingModel:
         self.prior_shapes = self.priors.epsilon * np.diff(self.km, prepend=0)
         self._group_sizes = self.groups["runners"].to_numpy()
         self._runners = int(self._group_sizes.sum())
-        self.warmup = WARMUP
+        self.warmup, every = WARMUP, snapshot_every(inputs, SNAPSHOT_EVERY)
+        self.variables: Mapping[str, Variable] = {
+            name: replace(x, every=every) if x.every > 1 else x for name, x in VARIABLES.items()
+        }
         # A few minutes' worth. More would not take a large field out of its modes.
         self.draw_budget = max(400, 100_000_000 // self._runners)
         self.coords: Mapping[str, np.ndarray] = {

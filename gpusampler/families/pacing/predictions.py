@@ -18,12 +18,12 @@ from gpusampler.families.pacing.groups import blend_groups
 from gpusampler.families.pacing.inputs import runners_of
 from gpusampler.families.pacing.mixture import DirichletMixture
 from gpusampler.families.pacing.model import PacingModel
-from gpusampler.mcmc.pooling import COMPONENTS
 from gpusampler.trace.reading import inputs_of, sample_draws, settings_of
 
 if TYPE_CHECKING:
     import xarray as xr
 
+FIRST_RELEASE_COMPONENTS = 8000
 SCORING_COMPONENTS = 20_000  # the density of an odd runner hangs on small clusters
 
 
@@ -74,7 +74,9 @@ class PacingForecaster:
         if not is_first_release(self._model.inputs):
             return clusters_of(pooled_snapshots(self._fit, components))
         clusters = float(sample_draws(self._fit, 16)["clusters"].mean())
-        draws = sample_draws(self._fit, max(round((components or COMPONENTS) / clusters), 4), "snapshots")
+        draws = sample_draws(
+            self._fit, max(round((components or FIRST_RELEASE_COMPONENTS) / clusters), 4), "snapshots"
+        )
         return clusters_of({str(name): values.to_numpy() for name, values in draws.data_vars.items()})
 
 

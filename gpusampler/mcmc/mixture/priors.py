@@ -1,11 +1,11 @@
 """Two forms of the HDP for mixtures of many clusters. Each is a `WeightPrior`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpusampler.backends.cpu.counts import draw_tables, log_dirichlet_variates
-from gpusampler.mcmc.weights import HierarchicalDirichletProcess, Weights, draw_concentration
+from gpusampler.mcmc.weights import NEGLIGIBLE, HierarchicalDirichletProcess, Weights, draw_concentration
 
 
 class SparseHierarchy(HierarchicalDirichletProcess):
@@ -49,3 +49,16 @@ class BoundedHierarchy:
         return Weights(log_weights, log_top, log_rest, alpha, gamma), np.where(
             tables > 0, np.arange(self.atoms), -1
         )
+
+
+def without_weightless(weights: Weights, is_new: np.ndarray, points: int) -> Weights:
+    """Give back to the rest the new atoms in which, all together, a negligible number of points is expected.
+
+    In an HDP they are most of the new ones, since a group's weights are far more uneven than the top ones.
+    """
+    floor = np.log(NEGLIGIBLE / points / is_new.shape[1])
+    weightless = is_new & (weights.log_weights.max(axis=1) < floor)
+    given_back = np.exp(weights.log_top, where=weightless, out=np.zeros(weightless.shape)).sum(axis=1)
+    with np.errstate(divide="ignore"):
+        log_rest = np.logaddexp(weights.log_rest, np.log(given_back))
+    return replace(weights, log_top=np.where(weightless, -np.inf, weights.log_top), log_rest=log_rest)

@@ -18,7 +18,7 @@ from gpusampler.mcmc.mixture.birth import birth_and_death
 from gpusampler.mcmc.mixture.candidates import Candidates
 from gpusampler.mcmc.mixture.chains import Chains, edges_of
 from gpusampler.mcmc.mixture.likelihood import Likelihood
-from gpusampler.mcmc.mixture.priors import BoundedHierarchy
+from gpusampler.mcmc.mixture.priors import BoundedHierarchy, without_weightless
 from gpusampler.mcmc.mixture.split_merge import split_and_merge
 from gpusampler.mcmc.weights import (
     HierarchicalDirichletProcess,
@@ -34,6 +34,7 @@ MOVE_VARIABLES = {
     "splits": Variable(Role.STATISTIC, description="splits accepted"),
     "merges": Variable(Role.STATISTIC, description="merges accepted"),
 }
+HOST_DOMINATES = 1000  # points, up to which a second batch would only wait for the first
 KERNELS_DOMINATE = 20_000  # points, above which a CPU gains more from a second batch than from one launch
 _BY_CHAIN = ("log_rest", "alpha", "gamma", "log_likelihood")
 _SHARED = "shared_"
@@ -42,6 +43,8 @@ _SHARED = "shared_"
 def batching(device: str, chains: int | None, rows: int) -> Batching:
     """The host's work on a batch is mostly fixed, so chains share it. Two batches overlap with kernels."""
     chains = chains or 4
+    if device == "cpu" and rows <= HOST_DOMINATES:
+        return Batching(chains, chains)
     if device == "cpu" and rows > KERNELS_DOMINATE:
         return Batching(chains, 2 if chains < 8 else 4)
     return Batching(chains, 4 * -(-chains // 8))  # half, in whole superchains
@@ -149,6 +152,8 @@ class MixtureSampler:
         log_top = chains.padded(chains.log_top, -np.inf)
         old = Weights(log_top[:, None], log_top, chains.log_rest, chains.alpha, chains.gamma)
         weights, sources = prior.redraw(old, chains.padded(chains.counts).swapaxes(1, 2), rng)
+        if self.hierarchical:
+            weights = without_weightless(weights, sources < 0, len(self.likelihood.points.values))
         held = weights.held
         owners, source = np.nonzero(held)[0], sources[held]
         parameters, unborn = (

@@ -14,17 +14,19 @@ from gpusampler.data.segments import mat_names
 from gpusampler.families.forecast import conditioning
 from gpusampler.families.forecast.inputs import age_ranges
 from gpusampler.families.forecast.predictions import GaussianForecaster
-from gpusampler.families.forecasting import DAY_VARIATION
+from gpusampler.families.forecasting import DAY_VARIATION, is_first_release
 from gpusampler.families.pacing.predictions import PacingForecaster
 from gpusampler.reporting.calculators.packing import floats
 from gpusampler.reporting.findings.splits import SplitFindings
 from gpusampler.trace.reading import inputs_of
 
+COMPONENTS = 4000  # the most clusters that a page holds, which is up to 1.6 MB
 SEXES = {"Not given": None, "Woman": "F", "Man": "M", "Sex X": "X"}
 
 
 def calculator_data(found: SplitFindings) -> dict[str, Any]:
-    inputs, forecaster, km = inputs_of(found.fit), forecaster_of(found.fit), found.km
+    inputs, km = inputs_of(found.fit), found.km
+    forecaster = forecaster_of(found.fit, components=None if is_first_release(inputs) else COMPONENTS)
     ages = np.arange(130.0)
     ages = np.r_[np.nan, ages[~implausible_ages(ages)]]
     runners = pd.MultiIndex.from_product([SEXES.values(), ages], names=["sex", "age_low"]).to_frame(
