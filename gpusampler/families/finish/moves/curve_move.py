@@ -42,13 +42,16 @@ def curve_move(
     angle: np.ndarray,
     steps: int,
     rng: np.random.Generator,
+    *,
+    uphill: bool = False,
 ) -> tuple[Evaluated, Held]:
+    """With `uphill` the likelihood alone decides, which is no move of the posterior and only finds it."""
     flight = target.chains.curve_flight(current, mass, angle, rng)
     before = flight.energy()
     for _ in range(steps):
         proposed = target.evaluate(flight.drift())
         flight.kick(proposed)
-    return target.metropolis(current, proposed, before, flight.energy(), rng)
+    return target.metropolis(current, proposed, before, before if uphill else flight.energy(), rng)
 
 
 def group_curvature(target: Target, current: Evaluated) -> np.ndarray:

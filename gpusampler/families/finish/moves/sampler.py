@@ -1,6 +1,7 @@
 """One iteration of a finishing-time model, and the tuning of its moves during warm-up."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class Tuned(NamedTuple):
     """What a move's acceptance steers during warm-up."""
 
     name: str
-    acceptance: float
+    rejections: Callable[[float], float]  # the share wanted, at each value
     limits: tuple[float, float]
 
 
@@ -40,14 +41,15 @@ DURATIONS = {
 # Radians. A quarter turn gives an independent draw, and a little more offsets what rejections repeat.
 # Much more would leave a draw's distance from the centre correlated, which R-hat also judges.
 TURN = 1.7
-# A rejection repeats a draw, and every draw pays for an exact pass, so these are well above HMC's usual 0.65.
+# A rejection repeats a draw, and every draw pays for an exact pass, so far fewer are wanted than HMC's usual
+# third. The dearer a move has become, the more are tolerated.
+MOST_REJECTIONS = 0.25
 TUNED = {
-    "mixture": Tuned("step_size", 0.87, (0.05, 1.2)),  # the fastest frequency is about 1, and 2 is unstable
-    "curve": Tuned("angle", 0.95, (0.02, TURN)),
-    "sketch": Tuned("coarseness", 0.95, (0.1, 1.0)),
+    "mixture": Tuned("step_size", lambda size: 0.08 / size, (0.05, 1.2)),  # 2 would be unstable
+    "curve": Tuned("angle", lambda angle: 0.025 / angle, (0.02, TURN)),
+    "sketch": Tuned("coarseness", lambda coarseness: 0.04 / coarseness, (0.1, 1.0)),
 }
 GAIN, MOST_EXCESS = 0.12, 3.5
-EARLY_ACCEPTANCE = 0.75  # lenient, as far from the posterior even short steps often fail
 MOST_CURVE_STEPS = 24  # each is a pass over the sketch, so a poor mass may not make an iteration endless
 SETTLING_SWEEPS = 5  # plain sweeps that open the warm-up, as HMC would diverge from a scattered start
 # A sweep renews only what is too small for the other moves, and on a large field costs as much as they do.
@@ -69,7 +71,10 @@ class FinishSampler:
         if (
             form.mixture_by_group
         ):  # its trajectories cost more than all else, so a repeated draw wastes little
-            self.sweep_every, self.tuned = 1, TUNED | {"mixture": TUNED["mixture"]._replace(acceptance=0.75)}
+            self.sweep_every, self.tuned = (
+                1,
+                TUNED | {"mixture": TUNED["mixture"]._replace(rejections=lambda _: MOST_REJECTIONS)},
+            )
         self.moves = (
             ["mixture"] + ["curve"] * bool(model.basis.size) + ["swap"] * (self.projections is not None)
         )
@@ -108,7 +113,7 @@ class FinishSampler:
         names = [move for move, _ in chances]
         for move, chance in zip(names, rates, strict=True):
             arrays[f"{move}_acceptance"] += chance / names.count(move)
-            if iteration.tuning and move in self.tuned:
+            if iteration.tuning and move in self.tuned and not (move == "curve" and _opening(iteration)):
                 _tune(arrays, self.tuned[move], chance, iteration)
         arrays["log_likelihood"] = value + self.model.log_jacobian
         return arrays | moved.arrays()
@@ -144,7 +149,7 @@ class FinishSampler:
         for move in self.moves[:: 1 if iteration.rng.random() < 0.5 else -1]:
             end, chance = self.move(move, end, arrays, iteration)
             chances.append((move, chance))
-        if field is self.exact.field or iteration.number <= iteration.warmup / 6:
+        if field is self.exact.field or _opening(iteration):
             arrays["sketch_acceptance"] = np.ones(len(iteration.chains))
             return end
         if known is None:
@@ -176,14 +181,12 @@ class FinishSampler:
             self._mass = curvature, curve_mass(self.model, curvature[0], arrays["typical_log_spread"])
         # Rounded at random, so that the acceptance follows the angle smoothly.
         steps = int(TURN / float(arrays["angle"]) + iteration.rng.random())
-        # Early on, a chain that is far from the others may move only by much shorter steps.
-        angles = (
-            TURN
-            / steps
-            * iteration.rng.uniform(0.1 if _early(iteration) else 0.9, 1.1, len(iteration.chains))
-        )
+        # A chain that is thousands of nats from the posterior fails every test of its energy, and may gain
+        # only by much shorter steps.
+        uphill = _opening(iteration)
+        angles = TURN / steps * iteration.rng.uniform(0.3 if uphill else 0.9, 1.1, len(iteration.chains))
         steps = min(steps, MOST_CURVE_STEPS)
-        return curve_move(self.sketch, current, self._mass[1], angles, steps, iteration.rng)
+        return curve_move(self.sketch, current, self._mass[1], angles, steps, iteration.rng, uphill=uphill)
 
     def _move_swap(self, current: Evaluated, arrays: Arrays, iteration: Iteration) -> tuple[Evaluated, Held]:
         assert self.projections is not None
@@ -203,16 +206,21 @@ class FinishSampler:
 
 
 def _tune(arrays: Arrays, tuned: Tuned, chance: np.ndarray, iteration: Iteration) -> None:
-    """A Robbins-Monro step towards the target acceptance.
+    """A Robbins-Monro step towards the wanted share of rejections.
 
     The gain is fixed for two thirds of the warm-up, so that a bad start is undone, and then falls.
     """
-    name, target, limits = tuned
-    target = EARLY_ACCEPTANCE if _early(iteration) else target
+    name, rejections, limits = tuned
+    # Far from the posterior even short steps often fail.
+    wanted = MOST_REJECTIONS if _early(iteration) else min(rejections(float(arrays[name])), MOST_REJECTIONS)
     gain = GAIN * 4 / (4 + max(iteration.number - 2 * iteration.warmup / 3, 0))
     # Rejections as a multiple of those wanted, capped so that one divergence does not undo the tuning.
-    excess = min((1 - chance.mean()) / (1 - target), MOST_EXCESS) - 1
+    excess = min((1 - chance.mean()) / wanted, MOST_EXCESS) - 1
     arrays[name] = np.array(np.clip(arrays[name] * math.exp(-gain * excess), *limits))
+
+
+def _opening(iteration: Iteration) -> bool:
+    return iteration.number <= iteration.warmup / 5
 
 
 def _early(iteration: Iteration) -> bool:
