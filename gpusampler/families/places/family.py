@@ -1,5 +1,7 @@
 """The places model, as the commands see it."""
 
+import math
+
 from gpusampler.core.family import Family
 from gpusampler.families.places.answers import answer_errors
 from gpusampler.families.places.inputs import prepare
@@ -16,5 +18,6 @@ PLACES = Family(
     answer_errors=answer_errors,
     log_densities=log_densities,
     batching=batching,
+    gpu_rows=lambda model: math.inf,  # only stays are fitted, and the host's share outweighs their kernels
     observed=("positions",),
 )
