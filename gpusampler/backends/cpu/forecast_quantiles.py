@@ -137,30 +137,34 @@ def _moments(mixture: np.ndarray, count: int) -> tuple[float, float]:
 
 @kernel
 def _quantile(mixture: np.ndarray, count: int, level: float, guess: float) -> float:
-    """Newton's method, kept inside a shrinking bracket."""
+    """Halley's method, kept inside a shrinking bracket."""
     low, high = guess - 30.0, guess + 30.0
     for _ in range(60):
-        below, density = _distribution(mixture, count, guess)
+        below, density, slope = _distribution(mixture, count, guess)
         low, high = (guess, high) if below < level else (low, guess)
-        step = min(max((level - below) / density, -0.5), 0.5)
-        if abs(step) < 1e-4:  # the error left is of the order of its square over an sd
+        newton = (level - below) / density
+        bend = newton * slope / density / 2
+        step = min(max(newton / min(max(1 + bend, 0.5), 2), -0.5), 0.5)
+        if abs(step) < 1e-5 or (abs(level - below) < 0.01 * min(level, 1 - level) and abs(bend) < 0.01):
             return guess + step
         guess = guess + step if low < guess + step < high else (low + high) / 2
     return guess
 
 
 @kernel
-def _distribution(mixture: np.ndarray, count: int, value: float) -> tuple[float, float]:
-    """The distribution function and the density of a mixture of normals."""
-    below = density = splat(0)
+def _distribution(mixture: np.ndarray, count: int, value: float) -> tuple[float, float, float]:
+    """The distribution function of a mixture of normals, its density, and that density's slope."""
+    below = density = slope = splat(0)
     for index in range(0, count, LANES):
         weight, scale = load(mixture, index), load(mixture, 2 * mixture.shape[1] + index)
         z = (value - load(mixture, mixture.shape[1] + index)) * scale
         bell = exp2(z * z * (-0.5 / math.log(2))) * (1 / math.sqrt(2 * math.pi))
         tail = bell * _mills_ratio(maximum(z, 0 - z))
         below += weight * where_less(z, 0, tail, 1 - tail)
-        density += weight * scale * bell
-    return total(below), total(density) + 1e-30
+        height = weight * scale * bell
+        density += height
+        slope -= height * scale * z
+    return total(below), total(density) + 1e-30, total(slope)
 
 
 @inlined
