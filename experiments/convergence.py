@@ -1,8 +1,9 @@
-"""Times the command `fit`, with defaults, for every model on real data.
+"""Times the command `fit`, with defaults, for every model on real data: the median of five seeds.
 
-    python experiments/convergence.py DATA OUTPUT [--only NAME...]
+    python experiments/convergence.py DATA OUTPUT [--only NAME...] [--seeds N] [--against CHECKOUT]
 
-DATA holds races/nyc-2006.csv.gz and the like. The traces go to OUTPUT, where the other experiments use them.
+DATA holds races/nyc-2006.csv.gz and the like. The traces go to OUTPUT. With --against, a checkout of another
+version takes turns with this one.
 """
 
 from pathlib import Path
@@ -11,17 +12,15 @@ import pandas as pd
 from measuring import measure, worst_figures
 from study import BOSTON, CITIES, NYC, Study, markdown, study_parser
 
-import gpusampler
 from gpusampler.families.finish.forms import FINISH_MODELS
 
-FITS = {f"nyc-{model}": (NYC, model, 0) for model in FINISH_MODELS} | {
-    "nyc-addp-seed-1": (NYC, "addp", 1),
-    "nyc-addp-seed-2": (NYC, "addp", 2),
-    "cities-h-addp": (CITIES, "h-addp", 0),
-    "aged-h-addp": ("exact ages", "h-addp", 0),
-    "all-fair": ("all", "fair", 0),
-    "boston-pacing": (BOSTON, "pacing", 0),
-    "boston-forecast": (BOSTON, "forecast", 0),
+FITS = {f"nyc-{model}": (NYC, model) for model in FINISH_MODELS} | {
+    "nyc-2010-fair": (["nyc-2010"], "fair"),
+    "cities-h-addp": (CITIES, "h-addp"),
+    "aged-h-addp": ("exact ages", "h-addp"),
+    "all-fair": ("all", "fair"),
+    "boston-pacing": (BOSTON, "pacing"),
+    "boston-forecast": (BOSTON, "forecast"),
 }
 
 
@@ -33,17 +32,25 @@ def files_of(study: Study, races: str | list[str]) -> list[Path]:
 
 
 def main() -> None:
-    arguments = study_parser(__doc__, list(FITS)).parse_args()
-    study, rows = Study(arguments.data, arguments.output, arguments.draws), []
+    parser = study_parser(__doc__, list(FITS))
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--against", type=Path)
+    arguments = parser.parse_args()
+    study, rows = Study(arguments.data.resolve(), arguments.output.resolve(), arguments.draws), []
+    versions = {"this": None} | ({"other": arguments.against} if arguments.against else {})
     for name in arguments.only:
-        (races, model, seed), trace = FITS[name], arguments.output / f"{name}.h5"
-        options = ["--model", model, "--seed", seed, *(["--draws", study.draws] if study.draws else [])]
-        timed = measure("fit", *files_of(study, races), "-o", trace, "--force", *options)
-        means = gpusampler.summary(trace)["mean"]
-        rows.append({"fit": name, **timed, **worst_figures(trace), "clusters": round(means["clusters"])})
-        rows[-1]["σ, min"] = f"{means['sigma_min']:.2f}" if model in FINISH_MODELS else ""
-        print(rows[-1], flush=True)
-    print(markdown("Default fits", pd.DataFrame(rows)))
+        races, model = FITS[name]
+        options = ["--force", "--model", model, "--device", "cpu", "--threads", arguments.threads]
+        options += [*files_of(study, races), *(["--draws", study.draws] if study.draws else [])]
+        for seed in range(arguments.seeds):
+            for version, checkout in versions.items():
+                trace = study.folder / f"{name}-{version}.h5"
+                timed = measure("fit", *options, "--seed", seed, "-o", trace, checkout=checkout)
+                rows.append({"fit": name, "version": version, **timed, **worst_figures(trace)})
+                print(rows[-1], flush=True)
+    medians = pd.DataFrame(rows).groupby(["fit", "version"], sort=False).median(numeric_only=True)
+    print(markdown("Default fits", medians.round(3).reset_index()))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -19,11 +20,14 @@ used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(done.returncode, used.ru_maxrss, used.ru_utime + used.ru_stime)"""
 
 
-def measure(*arguments: str | os.PathLike[str] | int) -> dict[str, float]:
-    """A command in a process of its own, so that start-up, reading and writing count. Needs Linux."""
+def measure(*arguments: str | os.PathLike[str] | int, checkout: Path | None = None) -> dict[str, float]:
+    """A command in a process of its own, so that start-up, reading and writing count. Needs Linux.
+
+    It runs in `checkout`, if one is given, and so with that folder's package.
+    """
     start = time.perf_counter()
     done = subprocess.run(
-        [sys.executable, "-c", _LAUNCH, *map(str, arguments)], capture_output=True, text=True
+        [sys.executable, "-c", _LAUNCH, *map(str, arguments)], capture_output=True, text=True, cwd=checkout
     )
     status, peak_kib, cpu_s = map(float, done.stdout.split())
     if status not in (0, 3):
