@@ -6,6 +6,7 @@ from gpusampler.backends.cpu.simd import kernel
 
 SMALLEST_SHAPE = 1e-30  # a gamma variate of this shape is zero to any precision, and its log fits float32
 _UNDERFLOW, _UNSEEN_IN_A_SUM = -745.0, -37.0  # logs of the smallest float64, and of its precision
+_DIRECT = 8  # until the chance of a table falls to about one in so many, a uniform a customer is cheaper
 
 
 @kernel
@@ -19,6 +20,9 @@ def draw_tables(counts: np.ndarray, shapes: np.ndarray, rng: np.random.Generator
         customers, shape = counts[chain, group, slot], max(float(shapes[chain, slot]), SMALLEST_SHAPE)
         tables[chain, slot] += customers > 0
         seated = 1.0
+        while seated < customers and seated < _DIRECT * shape:
+            tables[chain, slot] += rng.random() * (shape + seated) < shape
+            seated += 1
         while seated < customers:
             candidate = seated + np.floor(rng.standard_exponential() / np.log1p(shape / seated))
             if candidate < customers and rng.random() * (shape + candidate) < shape + seated:

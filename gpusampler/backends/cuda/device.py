@@ -18,11 +18,11 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, wraps
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from gpusampler.core.spelling import option
 
 Shape = int | tuple[int, ...]
 Layout = tuple[Shape, type | np.dtype]
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 _ALIGNMENT = 128  # a cache line, which also suits every vector type
 _BYTES_A_PROCESS = 4 << 30  # generous room for a context and its batches
@@ -241,10 +242,10 @@ class CudaBackend:
         """Copy arrays to the device in one transfer. They may be changed as soon as this returns."""
         targets = self.empty(*((array.shape, array.dtype) for array in arrays))
         size = _end(targets)
-        pinned = self._pinned(size)
-        for array, target in zip(arrays, targets, strict=True):
-            np.ndarray(target.shape, target.dtype, pinned, target.offset)[...] = array
         with self.queue:
+            pinned = self._pinned(size)
+            for array, target in zip(arrays, targets, strict=True):
+                np.ndarray(target.shape, target.dtype, pinned, target.offset)[...] = array
             targets[0].memory.copy_from_host_async(pinned.ctypes.data, size, self._stream)
             self._staged.append(pinned)
             self.counters.uploads += 1
@@ -302,8 +303,18 @@ class CudaBackend:
             raise SamplingError("the GPU gave a wrong answer")
 
     def _pinned(self, size: int) -> np.ndarray:
-        with self.queue:
-            return np.frombuffer(self._cupy.cuda.alloc_pinned_memory(max(size, 1)), np.uint8, size)
+        return np.frombuffer(self._cupy.cuda.alloc_pinned_memory(max(size, 1)), np.uint8, size)
+
+
+def queued(method: Method) -> Method:
+    """For a launcher's method: enters the queue of its `_backend` once for all the calls that it makes."""
+
+    @wraps(method)
+    def entering(launcher: Any, *arguments: Any, **options: Any) -> Any:
+        with launcher._backend.queue:
+            return method(launcher, *arguments, **options)
+
+    return cast(Method, entering)
 
 
 def describe(properties: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from gpusampler.backends.cuda.device import CudaBackend
+from gpusampler.backends.cuda.device import CudaBackend, queued
 from gpusampler.backends.cuda.labelled import THREADS, CudaLabelled
 from gpusampler.backends.cuda.sum_rows import RowSums
 from gpusampler.backends.cuda.workspace import QUAD
@@ -38,6 +38,7 @@ class CudaDirichlet:
             FIXED_POINT_BITS=FIXED_POINT_BITS,
         )
 
+    @queued
     def sweep(self, terms: Terms, key: Key) -> Assignment:
         (tiles, dimensions, _), (groups, clusters) = self._layout[0].shape, terms.log_weights.shape
         chains, sets, count = len(terms.edges) - 1, len(self._seen), len(self.labelled.values)
@@ -68,6 +69,7 @@ class CudaDirichlet:
         counts, missed, sums, log_totals = self._backend.download(*tallies, totals)
         return Assignment(counts, missed, sums, log_totals.ravel())
 
+    @queued
     def impute(self, shapes: np.ndarray, key: Key) -> np.ndarray:
         labelled, rows = self.labelled, len(self._incomplete[0])
         chains, count = labelled.labels.shape

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from gpusampler.backends.cuda.device import CudaBackend, DeviceArray
+from gpusampler.backends.cuda.device import CudaBackend, DeviceArray, queued
 from gpusampler.backends.cuda.sum_rows import RowSums
 from gpusampler.backends.cuda.workspace import WARP
 from gpusampler.backends.labelled import (
@@ -38,6 +38,7 @@ class CudaLabelled:
         dimensions, quadratic = points.values.shape[1], int(points.quadratic)
         self._kernel = partial(backend.kernel, "labelled", DIMENSIONS=dimensions, QUADRATIC=quadratic)
 
+    @queued
     def look_up(self, chains: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count = len(points)
         wanted = self._backend.upload(chains.astype(np.int32), points.astype(np.int32))
@@ -47,6 +48,7 @@ class CudaLabelled:
         labels, values = self._backend.download(*found)
         return labels, values
 
+    @queued
     def deal(self, blocks: Blocks, turns: Round, key: Key) -> Dealt:
         count, group_count = len(blocks.sizes), self.points.group_count
         *tables, chains = self._backend.upload(*blocks[:4], *turns[:2], blocks.chains.repeat(2))

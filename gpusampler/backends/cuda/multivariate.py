@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusampler.backends.cuda.device import CudaBackend
+from gpusampler.backends.cuda.device import CudaBackend, queued
 from gpusampler.backends.cuda.labelled import CudaLabelled
 from gpusampler.backends.cuda.sum_rows import RowSums
 from gpusampler.backends.cuda.workspace import QUAD, WARP
@@ -20,6 +20,7 @@ class CudaMultivariate:
         self._assign = backend.kernel("multivariate", "assign", DIMENSIONS=dimensions, PER_LANE=per_lane)
         self._sum_blocks = RowSums(backend, np.zeros(self._blocks, int))
 
+    @queued
     def sweep(self, mixtures: Mixtures, key: Key) -> Swept:
         labelled, chains = self.labelled, len(mixtures.edges) - 1
         (count, dimensions), (clusters, groups) = labelled.values.shape, mixtures.log_weights.shape

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpusampler.backends.cuda.device import CudaBackend, DeviceArray
+from gpusampler.backends.cuda.device import CudaBackend, DeviceArray, queued
 from gpusampler.backends.cuda.shifted import CudaShifted
 from gpusampler.backends.cuda.shifted_curves import CudaCurveFlight, CudaDesign, upload_mass
 from gpusampler.backends.cuda.shifted_points import Mixtures, Point, as_rows, pack, unpack
@@ -43,6 +43,7 @@ class CudaChains:
         self._mass: tuple[CurveMass, tuple[DeviceArray, ...]] | None = None
         self._by_coarseness: dict[bool, Trajectories] = {}
 
+    @queued
     def hold(self, parameters: Parameters) -> Point:
         (_, sets, slots), dimensions = parameters.log_weights.shape, parameters.location.shape[2]
         rows, curves = self._backend.upload(
@@ -57,22 +58,23 @@ class CudaChains:
         mixtures, curves, *numbers = self._backend.download(point.mixtures.rows, point.curves, *by_chain)
         return unpack(point.mixtures, mixtures, curves, self._tree.shape), [each.copy() for each in numbers]
 
+    @queued
     def evaluate(self, point: Point, *, gradient: bool) -> Evaluated:
         design, chains = self._design, len(point.warps)
         nodes = len(design.nodes) if gradient and design.table_size else 0
-        with self._backend.queue:
-            rows = self.passes.likelihood(point.warps, point.mixtures, gradient=bool(nodes))
-            values, tables = self._backend.empty(
-                (chains, np.float64), ((chains, design.table_size if nodes else 0), np.float32)
-            )
-            threads = block_of(max(self._tree.mean.shape[1], rows.shape[1] // 4), PULL_THREADS)
-            design.kernel("pull_back")(
-                (1 + nodes, chains), threads, *self._by_group(rows, point.warps), *point.mixtures,
-                self._runners, *design.by_node, design.functions, design.mixing, rows.shape[2],
-                values, tables,
-            )  # fmt: skip
+        rows = self.passes.likelihood(point.warps, point.mixtures, gradient=bool(nodes))
+        values, tables = self._backend.empty(
+            (chains, np.float64), ((chains, design.table_size if nodes else 0), np.float32)
+        )
+        threads = block_of(max(self._tree.mean.shape[1], rows.shape[1] // 4), PULL_THREADS)
+        design.kernel("pull_back")(
+            (1 + nodes, chains), threads, *self._by_group(rows, point.warps), *point.mixtures,
+            self._runners, *design.by_node, design.functions, design.mixing, rows.shape[2],
+            values, tables,
+        )  # fmt: skip
         return Evaluated(point, values, tables if nodes else None)
 
+    @queued
     def accept(
         self,
         current: Evaluated,
@@ -88,46 +90,46 @@ class CudaChains:
                 pairs += [new, old, width]
                 widest = max(widest, width)
         pairs += [None, None, 0] * (ACCEPTED_ARRAYS - len(pairs) // 3)
-        with self._backend.queue:
-            values, chances = self._backend.empty((chains, np.float64), (chains, np.float64))
-            self._backend.kernel("shifted_metropolis", "accept")(
-                (-(-widest // COPIED_A_BLOCK), chains), block_of(widest // 4, THREADS), current.value,
-                proposed.value, before, after, self.hold_numbers(uniforms), values, chances, *pairs,
-            )  # fmt: skip
+        values, chances = self._backend.empty((chains, np.float64), (chains, np.float64))
+        self._backend.kernel("shifted_metropolis", "accept")(
+            (-(-widest // COPIED_A_BLOCK), chains), block_of(widest // 4, THREADS), current.value,
+            proposed.value, before, after, self.hold_numbers(uniforms), values, chances, *pairs,
+        )  # fmt: skip
         return proposed._replace(value=values), chances
 
+    @queued
     def conjugates(self, parameters: Parameters, iteration: Iteration) -> Conjugates:
         backend, rng, (chains, slots, dimensions) = self._backend, iteration.rng, parameters.location.shape
         (tallies, count), (shape, scale) = self.structure.tally_rows.shape, self.structure.sigma_prior
         design, gram, spread_of = self._tally_design
         width = dimensions + count + 1
-        with backend.queue:
-            point = self.hold(parameters)
-            counts, sums = self.passes.sweep(point.warps, point.mixtures, iteration)
-            variates = self.hold_numbers(rng.standard_gamma(np.full(chains, shape + self._runners / 2)))
-            factors, scratch = backend.empty(
-                ((chains, slots, dimensions, width), np.float64),
-                ((chains, count * (count + 1) + tallies), np.float64),
-            )
-            sigma, *drawn = backend.empty(
-                (chains, np.float64),
-                (parameters.location.shape, np.float32),
-                ((chains, count, 1), np.float32),
-            )
-            common = *point.mixtures, count, sums, tallies, design, factors, sigma
-            backend.kernel("shifted_conjugates", "factor_clusters")(
-                (slots, chains), block_of(dimensions * width, THREADS), *common, variates, scale
-            )
-            backend.kernel("shifted_conjugates", "draw_means")(
-                chains, block_of(max(count * (count + 1), slots), WIDE_THREADS), *common, gram, point.curves,
-                point.curves.shape[1], spread_of, self.normals((chains, count + slots * dimensions), rng),
-                scratch, *drawn,
-            )  # fmt: skip
-            seated = self.draw_tables(point.mixtures, counts, rng) if point.mixtures.sets > 1 else (counts,)
+        point = self.hold(parameters)
+        counts, sums = self.passes.sweep(point.warps, point.mixtures, iteration)
+        variates = self.hold_numbers(rng.standard_gamma(np.full(chains, shape + self._runners / 2)))
+        factors, scratch = backend.empty(
+            ((chains, slots, dimensions, width), np.float64),
+            ((chains, count * (count + 1) + tallies), np.float64),
+        )
+        sigma, *drawn = backend.empty(
+            (chains, np.float64),
+            (parameters.location.shape, np.float32),
+            ((chains, count, 1), np.float32),
+        )
+        common = *point.mixtures, count, sums, tallies, design, factors, sigma
+        backend.kernel("shifted_conjugates", "factor_clusters")(
+            (slots, chains), block_of(dimensions * width, THREADS), *common, variates, scale
+        )
+        backend.kernel("shifted_conjugates", "draw_means")(
+            chains, block_of(max(count * (count + 1), slots), WIDE_THREADS), *common, gram, point.curves,
+            point.curves.shape[1], spread_of, self.normals((chains, count + slots * dimensions), rng),
+            scratch, *drawn,
+        )  # fmt: skip
+        seated = self.draw_tables(point.mixtures, counts, rng) if point.mixtures.sets > 1 else (counts,)
         found = [each.astype(float) for each in backend.download(sigma, *drawn, *seated)]
         tables = found[4].astype(np.int64) if len(seated) > 1 else None
         return Conjugates(found[3], tables, found[0], found[1], found[2] if count else parameters.curve)
 
+    @queued
     def propose_mixture(self, point: Point, leapfrog: Leapfrog, rng: np.random.Generator) -> Proposal:
         backend, structure, mixtures = self._backend, self.structure, point.mixtures
         chains, (_, sets, dimensions, slots) = len(point.warps), mixtures
@@ -136,37 +138,35 @@ class CudaChains:
         points = max(round_up(int(usual) + GRID_MARGIN + 1, GRID_BLOCK), GRID_WINDOW)
         team = min(1 << (max(sets, dimensions) - 1).bit_length(), WARP)
         priors = [leapfrog.floor, *structure.sigma_prior, *structure.alpha_prior, self._runners]
-        with backend.queue:
-            constants, tuning, information = backend.upload(
-                np.concatenate([priors, structure.set_sizes]),
-                np.concatenate([leapfrog.information, leapfrog.step_size]),
-                leapfrog.information.astype(np.float32),
-            )
-            phases, ranks, settings, before, after, scratch = backend.empty(
-                ((chains, 2, sets + dimensions + 2, slots), np.float32),
-                ((chains, slots), np.int32),
-                ((chains, SETTINGS_FLOATS), np.float32),
-                (chains, np.float64),
-                (chains, np.float64),
-                ((chains, sets + 1, slots), np.float64),
-            )
-            totals = self.draw_totals(mixtures, rng)
-            launch = chains, block_of(slots * team, WIDE_THREADS), *mixtures, team, constants, tuning, totals
-            ends = backend.kernel("shifted_jumps", "open_trajectory", KNOTS=len(self.passes.knots))
-            ends(
-                *launch, phases, ranks, settings, before, self.normals((chains, *phases.shape[2:]), rng),
-                *self.passes.data, self._cells, len(self._cells), point.warps, point.warps.shape[1],
-                leapfrog.spacing, points,
-            )  # fmt: skip
-            fixed = Constants(
-                information, self._runners, *structure.sigma_prior, leapfrog.floor, leapfrog.steps
-            )
-            self._trajectories(leapfrog.coarse)(point.warps, phases, settings, points, fixed)
-            (moved,) = backend.empty((mixtures.rows.shape, np.float32))
-            ends = backend.kernel("shifted_jumps", "close_trajectory", KNOTS=len(self.passes.knots))
-            ends(*launch, phases, ranks, settings, after, scratch, moved)
+        constants, tuning, information = backend.upload(
+            np.concatenate([priors, structure.set_sizes]),
+            np.concatenate([leapfrog.information, leapfrog.step_size]),
+            leapfrog.information.astype(np.float32),
+        )
+        phases, ranks, settings, before, after, scratch = backend.empty(
+            ((chains, 2, sets + dimensions + 2, slots), np.float32),
+            ((chains, slots), np.int32),
+            ((chains, SETTINGS_FLOATS), np.float32),
+            (chains, np.float64),
+            (chains, np.float64),
+            ((chains, sets + 1, slots), np.float64),
+        )
+        totals = self.draw_totals(mixtures, rng)
+        launch = chains, block_of(slots * team, WIDE_THREADS), *mixtures, team, constants, tuning, totals
+        ends = backend.kernel("shifted_jumps", "open_trajectory", KNOTS=len(self.passes.knots))
+        ends(
+            *launch, phases, ranks, settings, before, self.normals((chains, *phases.shape[2:]), rng),
+            *self.passes.data, self._cells, len(self._cells), point.warps, point.warps.shape[1],
+            leapfrog.spacing, points,
+        )  # fmt: skip
+        fixed = Constants(information, self._runners, *structure.sigma_prior, leapfrog.floor, leapfrog.steps)
+        self._trajectories(leapfrog.coarse)(point.warps, phases, settings, points, fixed)
+        (moved,) = backend.empty((mixtures.rows.shape, np.float32))
+        ends = backend.kernel("shifted_jumps", "close_trajectory", KNOTS=len(self.passes.knots))
+        ends(*launch, phases, ranks, settings, after, scratch, moved)
         return Proposal(point._replace(mixtures=mixtures._replace(rows=moved)), before, after)
 
+    @queued
     def propose_swap(self, point: Point, projections: np.ndarray, uniforms: np.ndarray) -> Proposal:
         chains, mixtures = len(uniforms), point.mixtures
         given, chosen = self._backend.upload(projections, uniforms)
@@ -179,6 +179,7 @@ class CudaChains:
         )  # fmt: skip
         return Proposal(point._replace(mixtures=mixtures._replace(rows=moved)), before, after)
 
+    @queued
     def curve_flight(
         self, current: Evaluated, mass: CurveMass, angle: np.ndarray, rng: np.random.Generator
     ) -> CudaCurveFlight:
@@ -189,6 +190,7 @@ class CudaChains:
             self._backend, self._design, current, self._mass[1], angle, normals, self._tree
         )
 
+    @queued
     def curvature(self, point: Point, nudge: float) -> np.ndarray:
         (chains, groups, _), channels = point.warps.shape, self._tree.shape[1]
         (means,) = self._backend.empty(((1 + channels, groups, channels), np.float32))

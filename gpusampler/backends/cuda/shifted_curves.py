@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from gpusampler.backends.cuda.device import CudaBackend, DeviceArray, Kernel
+from gpusampler.backends.cuda.device import CudaBackend, DeviceArray, Kernel, queued
 from gpusampler.backends.cuda.shifted_points import Point
 from gpusampler.backends.cuda.sum_rows import members_by_target
 from gpusampler.backends.cuda.workspace import block_of
@@ -116,6 +116,7 @@ class CudaCurveFlight:
         self._launch: tuple = chains, block_of(width, MOST_THREADS), *mass, normals, scratch, turns
         self._kick(start, opening=True)
 
+    @queued
     def drift(self) -> Point:
         (curves,) = self._backend.empty((self._point.curves.shape, np.float32))
         self._backend.kernel("shifted_flight", "drift")(*self._launch, self._point.curves, curves)
@@ -128,6 +129,7 @@ class CudaCurveFlight:
     def energy(self) -> DeviceArray:
         return self._energy
 
+    @queued
     def _kick(self, at: Evaluated, *, opening: bool) -> None:
         (self._energy,) = self._backend.empty((len(at.value), np.float64))
         self._backend.kernel("shifted_flight", "kick")(

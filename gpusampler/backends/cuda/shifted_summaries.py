@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusampler.backends.cuda.device import CudaBackend
+from gpusampler.backends.cuda.device import CudaBackend, queued
 from gpusampler.backends.cuda.shifted_curves import THREADS, CudaDesign
 from gpusampler.backends.cuda.shifted_points import as_rows
 from gpusampler.backends.cuda.workspace import WARP
@@ -22,6 +22,7 @@ class CudaSummariser:
             ),
         )
 
+    @queued
     def __call__(
         self, curve: np.ndarray, location: np.ndarray, weights: np.ndarray, sigma: np.ndarray
     ) -> Summary:
@@ -31,19 +32,18 @@ class CudaSummariser:
             weights.take(probes.weight_set, axis=1),
             probes.mean_centre + probes.mean_basis @ location.mT,
         )
-        with backend.queue:
-            curves, *given, sigmas = backend.upload(*map(as_rows, (curve, *mixtures, sigma)))
-            outputs = backend.empty(
-                *[((draws, count, levels), np.float32)] * 2, ((draws, cohorts - count, points), np.float32)
-            )
-            warps = self._design.warps(curves), cohorts, self._knots
-            backend.kernel("shifted_summaries", "summarise_probes", KNOTS=len(self._knots))(
-                (count * levels, draws), WARP, *warps, *given, *mixtures[0].shape[1:], sigmas,
-                self._mixture_of, self._levels, levels, self._values, *outputs[:2],
-            )  # fmt: skip
-            backend.kernel("shifted_summaries", "unwarp_spans", KNOTS=len(self._knots))(
-                (-(-(cohorts - count) * points // THREADS), draws), THREADS,
-                *warps, count, self._span, points, outputs[2],
-            )  # fmt: skip
+        curves, *given, sigmas = backend.upload(*map(as_rows, (curve, *mixtures, sigma)))
+        outputs = backend.empty(
+            *[((draws, count, levels), np.float32)] * 2, ((draws, cohorts - count, points), np.float32)
+        )
+        warps = self._design.warps(curves), cohorts, self._knots
+        backend.kernel("shifted_summaries", "summarise_probes", KNOTS=len(self._knots))(
+            (count * levels, draws), WARP, *warps, *given, *mixtures[0].shape[1:], sigmas,
+            self._mixture_of, self._levels, levels, self._values, *outputs[:2],
+        )  # fmt: skip
+        backend.kernel("shifted_summaries", "unwarp_spans", KNOTS=len(self._knots))(
+            (-(-(cohorts - count) * points // THREADS), draws), THREADS,
+            *warps, count, self._span, points, outputs[2],
+        )  # fmt: skip
         quantiles, log_densities, spans = (each.astype(float) for each in backend.download(*outputs))
         return Summary(quantiles, log_densities, None if probes.table is None else spans)
