@@ -220,14 +220,14 @@ def time_fit(
 ) -> Figures:
     """From reading the data to the last check. A short fit comes first, to compile what this one needs."""
     data = data_for(given["model"], options, given.pop("size"))
-    start = partial(gpusampler.fit, data, max_time=seconds)
+    start = partial(gpusampler.fit, data)
     if options.dry_run:
         given |= {"chains": 2, "warmup": 0, "draws": FEWEST_DRAWS}
     else:
         start(model=given["model"], device=given["device"], chains=2, warmup=10, draws=2)
     watched = given["device"] == "cuda" and shutil.which("nvidia-smi")
     with watching(gpu) if watched else nullcontext([]) as busy:
-        fit = start(**given)
+        fit = start(max_time=seconds, **given)
     figures = {key: np.asarray(fit.attrs[key]).item() for key in ("chains", "draws", "seconds", "status")}
     figures["converged"] = bool(fit.attrs["converged"])
     if figures["draws"] >= FEWEST_DRAWS:
@@ -311,7 +311,7 @@ def parts(cupy: Any, options: argparse.Namespace) -> Iterator[tuple[str, float, 
         yield fit(f"{name} on cuda", on_gpu, model=model, size=size, device="cuda")
         if on_cpu:
             yield fit(f"{name} on cpu", on_cpu, model=model, size=size, device="cpu", threads=2)
-    yield "agreement", 10, partial(compare_posteriors, summaries)
+    yield "agreement", 0, partial(compare_posteriors, summaries)
 
 
 def targets(measured: Figures) -> Figures:
@@ -418,7 +418,9 @@ def main(arguments: list[str] | None = None) -> int:
         began = time.monotonic()
         try:
             left = deadline - began
-            measured[name] = measure(min(seconds, left)) if left > 5 else {"status": "out of time"}
+            measured[name] = (
+                measure(min(seconds, left)) if left > 5 or not seconds else {"status": "out of time"}
+            )
         except Exception:
             measured[name] = {"status": "failed", "output": traceback.format_exc().splitlines()}
         report["targets"] = targets(measured)

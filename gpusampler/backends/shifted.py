@@ -5,8 +5,8 @@ Runners who are treated alike form a cell. A cell's values x are warped to y, an
     z = x - shift,   y = offset + slope · z + Σ_s bend_s · max(z - knot_s, 0)² / 2
     p(x) = dy/dx · Σ_k weight_k · N(y | mean_k, σ²)
 
-A plain shift has offset 0, slope 1 and no knots. Arrays that cross this interface are NumPy's, with the
-batch's chains on the first axis.
+A plain shift has offset 0, slope 1 and no knots. Arrays have the batch's chains on the first axis.
+The CPU's passes take NumPy's, as here, and a GPU's do the same work on the chains of `shifted_chains`.
 """
 
 from dataclasses import dataclass

@@ -80,6 +80,15 @@ def test_a_speed_up_counts_only_for_mixed_chains_and_a_peer_on_the_gpu(script, r
     assert [(x["measured"], x["met"]) for name, x in targets.items() if name.startswith("ESS/s")] == expected
 
 
+def test_posteriors_are_compared_in_standard_errors_where_both_mixed(script):
+    cpu = pd.DataFrame({"mean": [1.0, 2], "sd": 1.0, "ess_bulk": 200, "r_hat": 1.0})
+    fits = {"a on cpu": cpu, "a on cuda": cpu.assign(mean=[1, 2.3]), "b on cuda": cpu}
+    fits |= {"c on cpu": cpu, "c on cuda": cpu.assign(r_hat=1.5)}
+    found = script("gpu_check").compare_posteriors(fits, 0)
+    assert list(found) == ["a"]
+    assert found["a"]["largest, in standard errors"] == pytest.approx(3)
+
+
 def test_gpu_check_says_when_there_is_no_gpu(script, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(SystemExit, match="2"):

@@ -11,7 +11,7 @@ from gpusampler.backends.cpu.shifted import CpuShifted
 from gpusampler.backends.cpu.shifted_conjugates import means_given_assignments, sigma_given_residuals
 from gpusampler.backends.cpu.shifted_curves import CpuCurveFlight, Point
 from gpusampler.backends.curves import CurveMass
-from gpusampler.backends.shifted import Field, ShiftedMixture
+from gpusampler.backends.shifted import Field, ShiftedKernels, ShiftedMixture
 from gpusampler.backends.shifted_chains import (
     Conjugates,
     Evaluated,
@@ -25,7 +25,8 @@ from gpusampler.core.protocols import Iteration
 
 class CpuChains:
     def __init__(self, structure: Structure, field: Field) -> None:
-        self.structure, self.field, self.passes = structure, field, CpuShifted(field)
+        self.structure, self.field = structure, field
+        self.passes: ShiftedKernels = CpuShifted(field)
         self.ends = group_ends(field)
 
     def hold(self, parameters: Parameters) -> Point:
