@@ -102,7 +102,7 @@ struct Flight {
 
 // `turns` is [chain](kick, drift). The force at `curves`, and then half a kick unless this opens the flight.
 // The sparse matrix is the transposed loadings, and `gradients` are in the design's tables.
-extern "C" __global__ void __launch_bounds__(768, 1)
+extern "C" __global__ void __launch_bounds__(512, 1)
 kick(const int* layout, const float* mass, const float* matrices, const float* transposed, float* momenta, float* scratch,
      const float2* turns, const float* curves, const float* gradients, int table_size, const int* starts,
      const int* columns, const float* loadings, bool opening, double* energies) {
@@ -140,7 +140,7 @@ kick(const int* layout, const float* mass, const float* matrices, const float* t
 }
 
 // Half a kick and a drift, from `curves` to `moved_curves`.
-extern "C" __global__ void __launch_bounds__(768, 1)
+extern "C" __global__ void __launch_bounds__(512, 1)
 drift(const int* layout, const float* mass, const float* matrices, const float* transposed, float* momenta, float* scratch,
       const float2* turns, const float* curves, float* moved_curves) {
     const Flight flight(layout, mass, matrices, transposed, momenta, scratch);

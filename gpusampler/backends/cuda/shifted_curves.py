@@ -15,7 +15,7 @@ from gpusampler.backends.shifted import WARP_TERMS
 from gpusampler.backends.shifted_chains import Evaluated
 
 THREADS = 128
-MOST_THREADS = 768  # the launch bound in shifted_flight.cu; more would spill registers
+MOST_THREADS = 512  # the launch bound in shifted_flight.cu; more would spill registers
 TIER_FIELDS = 6  # as in shifted_flight.cu
 
 
