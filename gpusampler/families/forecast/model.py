@@ -15,7 +15,7 @@ from gpusampler.families.forecasting import snapshot_every
 
 # For the same cost, more chains forecast as well as more clusters, and lower the Monte Carlo error.
 # With fewer than 16, a small field's chains have no room to leave their first arrangement.
-FEWEST_CLUSTERS, CLUSTERS_BY_CUBE_ROOT, MOST_CLUSTERS = 16, 1.1, 120
+CLUSTERS_BY_RUNNERS = {3000: 16, 8000: 22, 20_000: 44, 150_000: 58, 1_000_000: 120}
 WARMUP = 40  # sweeps, by which the probe forecasts on Boston have settled
 TYPICAL_AGE, AGE_SD = 40.0, 11.0
 
@@ -67,7 +67,9 @@ def build(inputs: Arrays, settings: Settings) -> ForecastModel:
 
 
 def _cluster_bound(runners: int) -> int:
-    return round(np.clip(CLUSTERS_BY_CUBE_ROOT * runners ** (1 / 3), FEWEST_CLUSTERS, MOST_CLUSTERS))
+    return round(
+        np.interp(np.log(runners), np.log(list(CLUSTERS_BY_RUNNERS)), list(CLUSTERS_BY_RUNNERS.values()))
+    )
 
 
 def _dequantised(times: np.ndarray, races: np.ndarray, rng: np.random.Generator) -> np.ndarray:

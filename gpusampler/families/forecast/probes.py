@@ -13,7 +13,7 @@ from gpusampler.families.forecast.conditioning import Gaussians
 LEVELS = np.array([0.05, 0.5, 0.95])
 SPEEDS = np.array([0.25, 0.5, 0.75])  # quantiles of the time at a mat
 STAGES = np.array([0.25, 0.5, 0.75])  # shares of the distance
-PANEL = 100  # runners at each mat; the same ones in every chain, so few suffice
+PANEL = 500  # runners at each mat; with fewer, chance alone can put the chains' means a tolerance apart
 
 
 class Probes:

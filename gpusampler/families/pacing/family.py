@@ -5,14 +5,15 @@ from dataclasses import asdict
 from functools import partial
 
 from gpusampler.core.family import Family
-from gpusampler.families.forecasting import batching_by_size, log_densities
+from gpusampler.families.forecasting import SMALL_FIELD, batching_by_size, log_densities
 from gpusampler.families.pacing.answers import answer_errors
 from gpusampler.families.pacing.inputs import prepare
 from gpusampler.families.pacing.model import PacingModel
 from gpusampler.families.pacing.predictions import PacingForecaster
 from gpusampler.families.pacing.simulation import simulate
 
-CHAINS_UP_TO = {60_000: 32, math.inf: 4}  # by runners
+# By runners. Of 32 chains, each four share a start and are judged as one, so their densities agree sooner.
+CHAINS_UP_TO = {SMALL_FIELD: 32, 15_000: 24, 60_000: 32, math.inf: 4}
 GPU_RUNNERS = 10_000  # from which the kernels of so many chains take a core over ten seconds
 
 PACING = Family(
