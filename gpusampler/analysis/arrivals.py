@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from gpusampler.analysis.prediction import forecaster_of, open_forecasts
 from gpusampler.analysis.race_day.groups import still_to_come
@@ -52,10 +53,11 @@ def arrivals(
     progress.results.require_usable()
     assert progress.clock is not None
     point = int(np.searchsorted(progress.km, km))
-    outlook = Outlook(forecaster_of(tree, progress.km, COMPONENTS), inputs, progress)
     fitted_s = inputs["times"][:, inputs["km"] == km].ravel()
-    groups = list(still_to_come(outlook, inputs, point))
-    counts, passed_unseen = simulate(outlook, groups, point, Bunching.of(fitted_s), 60 * minutes)
+    with threadpool_limits(1):  # the matrices are small, so more BLAS threads would only spin
+        outlook = Outlook(forecaster_of(tree, progress.km, COMPONENTS), inputs, progress)
+        groups = list(still_to_come(outlook, inputs, point))
+        counts, passed_unseen = simulate(outlook, groups, point, Bunching.of(fitted_s), 60 * minutes)
 
     expected = counts.mean(axis=0)
     to_come = expected[::-1].cumsum()[::-1]

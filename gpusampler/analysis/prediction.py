@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
 from gpusampler.analysis.race_day.outlook import Outlook
 from gpusampler.analysis.race_day.overdue import overdue_runners
@@ -95,7 +96,8 @@ def predict(
     arrivals = sources is None if arrivals is None else arrivals
     points = np.arange(0 if arrivals else len(km) - 1, len(km))
     question = Question(points, np.array(list(LEVELS.values())), np.full(len(reasons), target_s))
-    quantiles, chances, remarks = _forecasts(tree, progress, question, as_released)
+    with threadpool_limits(1):  # the matrices are small, so more BLAS threads would only spin
+        quantiles, chances, remarks = _forecasts(tree, progress, question, as_released)
 
     added = _level_columns(quantiles[:, -1], "")
     added |= {f"{level}_time": format_times(added[f"{level}_s"]) for level in LEVELS}

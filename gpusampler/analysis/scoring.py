@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, overload
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from gpusampler.analysis.summary import verdict
 from gpusampler.core.errors import InputError
@@ -87,7 +88,8 @@ def score(
 def log_densities(fit: "xr.DataTree", sources: Sources, columns: Columns) -> pd.DataFrame:
     of_family = family_of(fit.attrs["model"]).log_densities
     assert of_family is not None
-    return of_family(fit, sources, columns or {})
+    with threadpool_limits(1):  # the matrices are small, so more BLAS threads would only spin
+        return of_family(fit, sources, columns or {})
 
 
 def _by_row(fit: "xr.DataTree", sources: Sources, rows: pd.DataFrame) -> pd.DataFrame:
