@@ -2,14 +2,14 @@
 // barrier between them: a team of lanes tabulates each cluster's bell, the block divides the data by the
 // mixture's density, and each team sums that ratio under its bell.
 //
-// Needs ROWS, GROUPS (sets of weights), DIMENSIONS, TEAM, ROUND, WINDOW (32 or 64 points),
+// Needs ROWS, GROUPS (sets of weights), DIMENSIONS, TEAM, ROUND,
 // SHARED_MEANS (whether all rows have the same means) and OWN_WEIGHTS (whether row r has set r).
 #pragma once
 #include "reduce.cuh"
 #include "shifted_grid.cuh"
 #include "workspace.cuh"
 
-constexpr int SEGMENT = WINDOW / 4;  // a bell covers four whole segments of the grid
+constexpr int WINDOW = 64, SEGMENT = WINDOW / 4;  // a bell covers four whole segments of the grid
 constexpr int TEAMS_A_WARP = WARP / TEAM;
 constexpr int TABLES = SHARED_MEANS ? 1 : ROUND;
 constexpr int BELL_STRIDE = WINDOW + QUAD;  // the padding here and in `ratios` spreads rows over the banks

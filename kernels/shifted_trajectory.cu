@@ -3,9 +3,9 @@
 // Steps are serial, so the aim is a short one. A team of lanes owns each cluster and moves it without waiting
 // for the block, which leaves three barriers a step. All rows make one round, and all memory is shared.
 //
-// compile with: ROWS=1 GROUPS=1 DIMENSIONS=1 TEAM=4 ROUND=1 SHARED_MEANS=1 OWN_WEIGHTS=1 WINDOW=64
-// compile with: ROWS=6 GROUPS=6 DIMENSIONS=1 TEAM=8 ROUND=6 SHARED_MEANS=1 OWN_WEIGHTS=1 WINDOW=32
-// compile with: ROWS=24 GROUPS=24 DIMENSIONS=1 TEAM=16 ROUND=24 SHARED_MEANS=1 OWN_WEIGHTS=1 WINDOW=32
+// compile with: ROWS=1 GROUPS=1 DIMENSIONS=1 TEAM=4 ROUND=1 SHARED_MEANS=1 OWN_WEIGHTS=1
+// compile with: ROWS=6 GROUPS=6 DIMENSIONS=1 TEAM=8 ROUND=6 SHARED_MEANS=1 OWN_WEIGHTS=1
+// compile with: ROWS=24 GROUPS=24 DIMENSIONS=1 TEAM=16 ROUND=24 SHARED_MEANS=1 OWN_WEIGHTS=1
 #include "shifted_clusters.cuh"
 
 // `phases` are advanced in place.

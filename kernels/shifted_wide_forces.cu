@@ -1,7 +1,7 @@
 // The forces of a wide trajectory: a block takes one round of rows. Its tables are shared if IN_SHARED.
 //
-// compile with: ROWS=130 GROUPS=130 DIMENSIONS=1 TEAM=8 ROUND=8 SHARED_MEANS=1 OWN_WEIGHTS=1 IN_SHARED=1 WINDOW=32
-// compile with: ROWS=700 GROUPS=6 DIMENSIONS=25 TEAM=4 ROUND=2 SHARED_MEANS=0 OWN_WEIGHTS=0 IN_SHARED=0 WINDOW=64
+// compile with: ROWS=130 GROUPS=130 DIMENSIONS=1 TEAM=8 ROUND=8 SHARED_MEANS=1 OWN_WEIGHTS=1 IN_SHARED=1
+// compile with: ROWS=700 GROUPS=6 DIMENSIONS=25 TEAM=4 ROUND=2 SHARED_MEANS=0 OWN_WEIGHTS=0 IN_SHARED=0
 #include "shifted_wide.cuh"
 
 extern "C" __global__ void __launch_bounds__(512, 2)

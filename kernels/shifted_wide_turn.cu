@@ -1,7 +1,7 @@
 // The clusters of a wide trajectory, a warp for each: its beginning, the turn between two forces, and its end.
 //
-// compile with: ROWS=130 GROUPS=130 DIMENSIONS=1 TEAM=32 ROUND=1 SHARED_MEANS=1 OWN_WEIGHTS=1 WINDOW=64
-// compile with: ROWS=700 GROUPS=6 DIMENSIONS=25 TEAM=32 ROUND=1 SHARED_MEANS=0 OWN_WEIGHTS=0 WINDOW=64
+// compile with: ROWS=130 GROUPS=130 DIMENSIONS=1 TEAM=32 ROUND=1 SHARED_MEANS=1 OWN_WEIGHTS=1
+// compile with: ROWS=700 GROUPS=6 DIMENSIONS=25 TEAM=32 ROUND=1 SHARED_MEANS=0 OWN_WEIGHTS=0
 #include "shifted_wide.cuh"
 
 static_assert(TEAM == WARP);

@@ -11,7 +11,6 @@ from gpusampler.backends.cuda.shifted import CudaShifted
 from gpusampler.backends.cuda.shifted_points import Mixtures, as_rows
 from gpusampler.backends.cuda.shifted_trajectory import Constants, Trajectories
 from gpusampler.backends.shifted import (
-    GRID_WINDOW,
     Dynamics,
     Field,
     LogLikelihood,
@@ -90,9 +89,7 @@ class HostedPasses:
             warp.astype(np.float32), np.stack(rows, axis=1), settings, dynamics.information.astype(np.float32)
         )
         fixed = self.field.runners, dynamics.sigma_shape, dynamics.sigma_rate, dynamics.floor, dynamics.steps
-        trajectories = Trajectories(
-            self.backend, CudaShifted(self.backend, self.field), GRID_WINDOW >> dynamics.coarse
-        )
+        trajectories = Trajectories(self.backend, CudaShifted(self.backend, self.field))
         trajectories(warps, phases, settings, dynamics.grid_points, Constants(information, *fixed))
         ends = self.backend.download(phases)[0].swapaxes(0, 1)
         return tuple(Phase(end[:, :sets], end[:, -2], end[:, sets:-2], end[:, -1, 0]) for end in ends)

@@ -111,7 +111,6 @@ class Dynamics(NamedTuple):
     grid_spacing: float
     # A multiple of GRID_BLOCK, and at least GRID_WINDOW. All warped values lie 3 points inside.
     grid_points: int
-    coarse: bool = False  # the grid is so coarse that half of GRID_WINDOW will do
 
 
 class ShiftedKernels(Protocol):

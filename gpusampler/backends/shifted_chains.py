@@ -78,7 +78,6 @@ class Leapfrog(NamedTuple):
     information: np.ndarray  # (dimensions,)
     spacing: float  # of the grid, which is wider for a chain whose data would not fit
     usual_span: float  # of the warped data. It must not follow the chains, as it may set the grid's size
-    coarse: bool = False  # as in `Dynamics`
 
 
 class CurveFlight(Protocol):

@@ -1,5 +1,7 @@
 """The CUDA kernels of the shifted Gaussian likelihood against their CPU twins."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from shifted_cases import ITERATION, LAYOUTS, Layout, make_field, make_parameters, make_trajectory, passes_on
@@ -31,9 +33,9 @@ def check_likelihood(backend, field, slots=41, gradient=True):
     np.testing.assert_allclose(got.gradient, expected.gradient, rtol=2e-4, atol=0.05, strict=True)
 
 
-def check_trajectory(backend, field, coarse=False, **sizes):
-    warp, (*start, dynamics) = make_parameters(field)[0], make_trajectory(field, **sizes)
-    arguments = *start, dynamics._replace(coarse=coarse)
+def check_trajectory(backend, field, **sizes):
+    warp, arguments = make_parameters(field)[0], make_trajectory(field, **sizes)
+    dynamics = arguments[2]
     got, expected = (kernels.trajectory(warp, *arguments) for kernels in twins(backend, field))
     for phases in zip(got, expected, arguments, strict=False):
         for name, *parts in zip(Phase._fields, *phases, strict=True):
@@ -65,9 +67,14 @@ def test_the_likelihood_agrees(cuda_backend, layout, weighted):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_trajectories_agree(cuda_backend, layout, weighted):
-    # On this fine grid half a window ends at 2.5σ, where the CPU's rows in lanes end at other points.
-    coarse = weighted and layout != "own means, one set of weights"
-    check_trajectory(cuda_backend, make_field(LAYOUTS[layout], weighted=weighted), coarse=coarse)
+    check_trajectory(cuda_backend, make_field(LAYOUTS[layout], weighted=weighted))
+
+
+@pytest.mark.parametrize("layout", ["a few races", "own means, one set of weights"])
+def test_the_cpus_half_windows_agree_with_whole_ones(cuda_backend, layout):
+    field = make_field(LAYOUTS[layout])
+    field = replace(field, values=field.values / 2)  # so that every value has a cluster within 4σ
+    check_trajectory(cuda_backend, field, points=80)
 
 
 def test_a_wide_trajectory_goes_on_through_several_graphs(cuda_backend, monkeypatch):

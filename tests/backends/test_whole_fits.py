@@ -95,3 +95,10 @@ def test_a_full_gpu_stops_the_fit_with_advice_and_loses_nothing(results, tmp_pat
     with pytest.raises(SamplingError, match=r"Out of memory .* use fewer chains"):
         gpusampler.resume(path, draws=4, device="cuda")
     assert gpusampler.resume(path, draws=4, device="cpu").posterior.sizes["draw"] == 4
+
+
+def test_a_last_race_that_is_wholly_held_out(results):
+    field = results.iloc[:101].assign(race=["hill"] * 50 + ["park"] * 50 + ["zoo"])
+    fitted = fit(field, model="h-addp", device="cuda", draws=4, holdout=0.2)
+    assert fitted.constant_data["held_out"][-1]
+    assert fitted.sample_stats["mixture_acceptance"].mean() > 0.3

@@ -73,7 +73,6 @@ class CpuShifted:
         basis = (field.mean_basis / spacing).astype(np.float32)
         alpha_prior = np.column_stack([dynamics.alpha_rest, dynamics.alpha_rate, dynamics.alpha_power])
         in_lanes = size.shape[2] == 1 and len(basis) == len(field.row_means) >= LANES // 2
-        reach = (shifted.GRID_WINDOW - LANES) // (4 if dynamics.coarse else 2)
 
         def integrate(first: int, stop: int) -> None:
             for chain in range(first, stop):
@@ -86,7 +85,6 @@ class CpuShifted:
                     centre=float((field.mean_centre - origin) / spacing),
                     spacing=spacing,
                     runners=self.runners,
-                    wide=not dynamics.coarse,
                 )
                 own = ChainDynamics(
                     hierarchical=dynamics.hierarchical,
@@ -98,9 +96,7 @@ class CpuShifted:
                     sigma_prior=(float(dynamics.sigma_shape), float(dynamics.sigma_rate)),
                     alpha_prior=tuple(alpha_prior[chain].tolist()),
                 )
-                lanes = (
-                    RowLanes.of(grid.data, basis, grid.centre, reach, size.shape[-1]) if in_lanes else None
-                )
+                lanes = RowLanes.of(grid.data, basis, grid.centre, size.shape[-1]) if in_lanes else None
                 trajectory(
                     grid, Phase(size[chain], shape[chain], location[chain], log_sigma[chain]), own, lanes
                 )

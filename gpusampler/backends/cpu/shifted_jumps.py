@@ -168,7 +168,6 @@ def _dynamics(
         grid_origin=low - (GRID_MARGIN - 1) / 2 * spacing,
         grid_spacing=float(spacing),
         grid_points=max(points, GRID_WINDOW),
-        coarse=leapfrog.coarse,
     )
 
 

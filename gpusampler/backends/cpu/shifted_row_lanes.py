@@ -40,7 +40,6 @@ class RowLanes(NamedTuple):
     basis: np.ndarray  # (blocks, dimensions, lanes), in grid points
     basis_by_row: np.ndarray  # (blocks × lanes, dimensions in whole pairs of vectors)
     centre: float
-    reach: int  # of a bell, in grid points
     ratios: np.ndarray  # (points, lanes): data over density
     bells: np.ndarray  # (blocks, slots, 4, lanes): the start's distance and height, and each way's factor
     spans: np.ndarray  # (blocks, slots, 2): a bell's lowest point, and the middle one from which it starts
@@ -48,7 +47,7 @@ class RowLanes(NamedTuple):
     forces: np.ndarray  # a row of `basis_by_row`
 
     @classmethod
-    def of(cls, data: np.ndarray, basis: np.ndarray, centre: float, reach: int, slots: int) -> "RowLanes":
+    def of(cls, data: np.ndarray, basis: np.ndarray, centre: float, slots: int) -> "RowLanes":
         (rows, points), dimensions = data.shape, basis.shape[1]
         data = np.pad(data, ((0, -rows % LANES), (0, 0)))
         basis = basis[np.minimum(np.arange(len(data)), rows - 1)]
@@ -58,7 +57,6 @@ class RowLanes(NamedTuple):
             np.ascontiguousarray(basis.reshape(-1, LANES, dimensions).mT),
             by_row,
             centre,
-            reach,
             np.empty((points, LANES), np.float32),
             np.empty((len(data) // LANES, slots, 4, LANES), np.float32),
             np.empty((len(data) // LANES, slots, 2), np.int64),
@@ -73,9 +71,9 @@ def _on_grid(point: Vec, points: int) -> Vec:
 
 
 @kernel
-def start_bells(lanes: RowLanes, atoms: int, location: np.ndarray, per_point: float) -> bool:
-    """False if a cluster's means lie too far apart in some block to start from one point."""
-    data, basis, _, centre, reach, _, bells, spans, _, _ = lanes
+def start_bells(lanes: RowLanes, atoms: int, location: np.ndarray, per_point: float, reach: int) -> bool:
+    """Of `reach` points a side. False if a cluster's means lie too far apart to share a start."""
+    data, basis, _, centre, _, bells, spans, _, _ = lanes
     (blocks, points, _), dimensions, spacing = data.shape, len(location), np.float32(per_point)
     for block in range(blocks):
         for atom in range(atoms):
@@ -115,7 +113,7 @@ def row_forces(
 
     Gives the expected sum of squared standard residuals.
     """
-    data, _, basis_by_row, _, _, ratios, bells, spans, pulls, forces = lanes
+    data, _, basis_by_row, _, ratios, bells, spans, pulls, forces = lanes
     (blocks, points, _), spacing = data.shape, np.float32(per_point)
     shrink, squares = np.float32(math.exp(-per_point * per_point)), 0.0
     for block in range(blocks):

@@ -35,6 +35,8 @@ SMALLEST_SIZE = np.float32(1e-9)  # a smaller cluster exerts no force; with the 
 LOWEST_BELL = -80.0
 # log(1 + s) / s on [0, 1] within 5e-7, highest power first, less the constant 1.
 LOG1P_RATIO = (-0.01012937, 0.04965563, -0.11533565, 0.18267158, -0.24678159, 0.33305934, -0.49999309)
+NARROW_FROM = 0.365  # σ a grid point, from which half a window reaches over 4.2σ
+REACH = (GRID_WINDOW - LANES) // 2  # the points on each side of a mean that a whole window is sure to hold
 ROOTS_A_LOG = 8  # each is under 2¹⁵, so their product fits a float32
 
 
@@ -48,7 +50,6 @@ class Grid(NamedTuple):
     centre: float
     spacing: float
     runners: int
-    wide: bool  # whether a cluster reaches GRID_WINDOW points, or half as many
 
 
 class ChainDynamics(NamedTuple):
@@ -137,7 +138,7 @@ def _grid_forces(grid: Grid, means: int, clusters: _Clusters, per_point: float, 
 
     Adds those by size, and sets those by mean/σ. Gives the expected sum of squared standard residuals.
     """
-    data, row_weights, wide = grid.data, grid.row_weights, grid.wide
+    data, row_weights, wide = grid.data, grid.row_weights, per_point < NARROW_FROM
     first_row, stop_row = np.uint64(grid.means_start[means]), np.uint64(grid.means_start[means + 1])
     atoms, sizes, places, by_size, by_mean = clusters
     windows, offsets, bells, ratios = scratch
@@ -233,7 +234,7 @@ def trajectory(grid: Grid, phase: Phase, dynamics: ChainDynamics, lanes: RowLane
 
     `lanes`, where given, hold the same grid in a faster layout.
     """
-    data, _, _, basis, centre, spacing, field_size, _ = grid
+    data, _, _, basis, centre, spacing, field_size = grid
     size, shape, location, log_sigma = phase
     hierarchical, steps, step_size, atoms, floor, information, sigma_prior, _ = dynamics
     u, u_momentum, v, v_momentum = size[0], size[1], shape[0], shape[1]
@@ -274,7 +275,7 @@ def trajectory(grid: Grid, phase: Phase, dynamics: ChainDynamics, lanes: RowLane
         per_point, squares = spacing * math.exp(-log_sigma[0]), 0.0
         sets_of_means = len(basis)
         if lanes is not None:  # noqa: SIM102  (Numba drops the branch only if this stands alone)
-            if start_bells(lanes, atoms, where, per_point):
+            if start_bells(lanes, atoms, where, per_point, REACH if per_point < NARROW_FROM else REACH // 2):
                 squares = row_forces(lanes, atoms, sizes[0], per_point, step_size, by_size[0], where_momentum)
                 sets_of_means = 0
         for means in range(sets_of_means):

@@ -19,7 +19,9 @@ MOST_SHARED_BYTES = 32 * 1024  # any more would leave a multiprocessor too few w
 class CudaShifted:
     """A field's `values` may be (chains, runners), for chains that each have data of their own."""
 
-    def __init__(self, backend: CudaBackend, field: Field) -> None:
+    def __init__(self, backend: CudaBackend, field: Field, sets: int = 0) -> None:
+        """`sets` of weights, if the last have no runners."""
+        self.sets = max(sets, int(field.row_weights.max()) + 1)
         self.field, self._backend, count = field, backend, int(field.cell_start[-1])
         self._per_lane = 4 if field.weights is None else 2  # a sketch has few values in a cell
         # Short chunks fill the device, and long ones keep a huge field's rows of output small.
@@ -67,7 +69,9 @@ class CudaShifted:
     @cached_property
     def _row_sums(self) -> tuple[RowSums, RowSums]:
         sets = self.field.row_weights[self.field.cell_row[self._cell]]
-        return RowSums(self._backend, sets), RowSums(self._backend, self.field.cell_tally[self._cell])
+        return RowSums(self._backend, sets, self.sets), RowSums(
+            self._backend, self.field.cell_tally[self._cell]
+        )
 
     def _pass(
         self,

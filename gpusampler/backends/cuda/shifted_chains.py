@@ -34,14 +34,17 @@ SPAN_ROOM = 1.3  # a chain's data may span this much more than usual before its 
 
 class CudaChains:
     def __init__(self, backend: CudaBackend, structure: Structure, field: Field) -> None:
-        self._backend, self.structure, self.passes = backend, structure, CudaShifted(backend, field)
+        self._backend, self.structure, self.passes = (
+            backend,
+            structure,
+            CudaShifted(backend, field, len(structure.set_sizes)),
+        )
         self._design, self._tree = (
             CudaDesign(backend, [structure.design], structure.warp),
             structure.design.tree,
         )
         self._runners = float(structure.set_sizes.sum())
         self._mass: tuple[CurveMass, tuple[DeviceArray, ...]] | None = None
-        self._by_coarseness: dict[bool, Trajectories] = {}
 
     @queued
     def hold(self, parameters: Parameters) -> Point:
@@ -160,7 +163,7 @@ class CudaChains:
             leapfrog.spacing, points,
         )  # fmt: skip
         fixed = Constants(information, self._runners, *structure.sigma_prior, leapfrog.floor, leapfrog.steps)
-        self._trajectories(leapfrog.coarse)(point.warps, phases, settings, points, fixed)
+        self._trajectories(point.warps, phases, settings, points, fixed)
         (moved,) = backend.empty((mixtures.rows.shape, np.float32))
         ends = backend.kernel("shifted_jumps", "close_trajectory", KNOTS=len(self.passes.knots))
         ends(*launch, phases, ranks, settings, after, scratch, moved)
@@ -242,10 +245,9 @@ class CudaChains:
             warps.shape[1],
         )
 
-    def _trajectories(self, coarse: bool) -> Trajectories:
-        if coarse not in self._by_coarseness:
-            self._by_coarseness[coarse] = Trajectories(self._backend, self.passes, GRID_WINDOW >> coarse)
-        return self._by_coarseness[coarse]
+    @cached_property
+    def _trajectories(self) -> Trajectories:
+        return Trajectories(self._backend, self.passes)
 
     @cached_property
     def _set_sizes(self) -> DeviceArray:

@@ -9,6 +9,7 @@ from gpusampler.backends.cuda.device import CudaBackend, DeviceArray
 from gpusampler.backends.cuda.shifted import CudaShifted
 from gpusampler.backends.cuda.sum_rows import members_by_target
 from gpusampler.backends.cuda.workspace import FLOAT_BYTES, QUAD, WARP, block_of, round_up, workspace_floats
+from gpusampler.backends.shifted import GRID_WINDOW
 
 SPREAD_THREADS = 256  # a thread a value, in blocks small enough that several share a multiprocessor
 MOST_THREADS = 1024  # CUDA's limit for a block
@@ -44,30 +45,25 @@ def team_for(rows: int) -> int:
 
 
 class Trajectories:
-    """One block a chain if its grids fit there, and otherwise as in shifted_wide.cuh.
+    """One block a chain if its grids fit there, and otherwise as in shifted_wide.cuh."""
 
-    A cluster reaches `window` points of the grid.
-    """
-
-    def __init__(self, backend: CudaBackend, passes: CudaShifted, window: int) -> None:
-        self._window = window
+    def __init__(self, backend: CudaBackend, passes: CudaShifted) -> None:
         self._backend, self._passes, field = backend, passes, passes.field
-        self._rows, self._groups = len(field.row_weights), int(field.row_weights.max()) + 1
+        self._rows, self._groups = len(field.row_weights), passes.sets
         self._dimensions, self._shared_means = field.mean_basis.shape[1], len(field.mean_basis) == 1
         self._defines = {
             "ROWS": self._rows,
-            "WINDOW": window,
             "GROUPS": self._groups,
             "DIMENSIONS": self._dimensions,
             "SHARED_MEANS": self._shared_means,
-            "OWN_WEIGHTS": np.array_equal(field.row_weights, np.arange(self._rows)),
+            "OWN_WEIGHTS": np.array_equal(field.row_weights, np.arange(self._groups)),
         }
         cells = np.column_stack([field.cell_warp, field.cell_row]).astype(np.int32)
         self._warp_and_row, self._basis, row_weights, *self._group_rows = backend.upload(
             cells.repeat(np.diff(field.cell_start), axis=0),
             field.mean_basis[field.row_means].astype(np.float32),
             field.row_weights.astype(np.int32),
-            *members_by_target(field.row_weights),
+            *members_by_target(field.row_weights, passes.sets),
         )
         self._row_data = self._basis, field.mean_centre, row_weights
         self._graphs: dict[tuple[int, int, int], tuple[DeviceArray, Callable[[], None]]] = {}
@@ -161,9 +157,9 @@ class Trajectories:
     def _table_floats(self, slots: int, points: int, rows: int) -> int:
         """As `Grid::take_tables`."""
         bells = 1 if self._shared_means else rows
-        reach = 2 * bells * (points * SEGMENTS // self._window) * -(-slots // 32)
+        reach = 2 * bells * (points * SEGMENTS // GRID_WINDOW) * -(-slots // 32)
         return workspace_floats(
-            slots * bells * (self._window + QUAD), slots * bells, reach, rows * (points + QUAD)
+            slots * bells * (GRID_WINDOW + QUAD), slots * bells, reach, rows * (points + QUAD)
         )
 
     def _state_floats(self, slots: int, points: int, team: int) -> int:

@@ -20,9 +20,10 @@ FLOOR = 0.02
 # Of a runner, against the 1 that they tell of a level. A cluster's curve can bend where the whole field tells
 # little and its own runners much, which would force short steps. The sweep redraws such bends in any case.
 LEAST_INFORMATION = 0.003
-# A cluster's window reaches 6σ on the fine grid, and half a window 4.4σ on the coarse one. What the coarse
-# one misses grows with the runners, and beyond these many it would cost acceptance.
-FINE_POINTS_PER_SIGMA, COARSE_POINTS_PER_SIGMA, MOST_RUNNERS_IF_COARSE = 4, 2.6, 1_000_000
+# On the coarse grid a CPU needs half the work. Its errors grow with the runners and as σ falls below the
+# typical one, which `fair`'s prior prevents. Beyond these many runners they would cost acceptance.
+FINE_POINTS_PER_SIGMA, COARSE_POINTS_PER_SIGMA = 4, 2.6
+COARSE_UP_TO, COARSE_UP_TO_IN_FAIR = 300_000, 1_000_000
 
 
 class MixtureTuning(NamedTuple):
@@ -37,7 +38,9 @@ def mixture_move(
 ) -> tuple[Evaluated, Held]:
     """The trajectory feels the data of `grid`, which may be any likeness of the target's."""
     model = target.model
-    coarse = tuning.settled and model.field.runners <= MOST_RUNNERS_IF_COARSE
+    coarse = tuning.settled and model.field.runners <= (
+        COARSE_UP_TO_IN_FAIR if model.stretched else COARSE_UP_TO
+    )
     leapfrog = Leapfrog(
         steps=tuning.steps,
         # A chain that is far from the others may move only by much shorter steps.
@@ -45,7 +48,6 @@ def mixture_move(
         floor=float(FLOOR / (np.log1p(model.set_sizes).sum() if model.hierarchical else 1)),
         information=(model.location_information + LEAST_INFORMATION) / tuning.typical_sigma**2,
         spacing=tuning.typical_sigma / (COARSE_POINTS_PER_SIGMA if coarse else FINE_POINTS_PER_SIGMA),
-        coarse=coarse,
         usual_span=grid.usual_span,
     )
     point, before, after = grid.chains.propose_mixture(current.point, leapfrog, rng)
