@@ -23,6 +23,7 @@ from gpusampler.families.finish.forms import (
     HDP_ALPHA_RATE,
     Priors,
     bandwidth_prior,
+    finest_spread,
     form_of,
     outcome_bandwidth_prior,
     sized_to_outcome,
@@ -36,6 +37,7 @@ from gpusampler.families.finish.warps import Shift, SmoothStretch, Stretch, Warp
 from gpusampler.mcmc.weights import DirichletProcess, GammaPrior, HierarchicalDirichletProcess, WeightPrior
 
 MANY_RACES = 10
+ROUGHEST_RACE = 0.5  # `finest_spread` over the whole: Boston's is 0.54, and only separate peaks give less
 
 
 class Cohorts(NamedTuple):
@@ -213,6 +215,8 @@ class FinishModel:
             defaults |= outcome_bandwidth_prior(self.ridge_fit[1], self.settings.priors)
         elif self.stretched:
             spread = float(np.mean(self.ridge_fit[1] ** 2)) ** 0.5
+            if has_race_curves(self.inputs):  # clusters wider than a peak would bend the curves to fit it
+                spread = min(spread, finest_spread(self.ridge_fit[1]) / ROUGHEST_RACE)
             defaults |= bandwidth_prior(spread, self.field.runners, self.races, self.settings.priors)
         return replace(self.form.priors, **(defaults | self.settings.priors))
 

@@ -92,3 +92,14 @@ def test_fair_is_as_sharp_as_a_strong_covariate_allows():
     quantiles = fit(field, "fair", columns={"covariate": "half_best"})["quantile_min"].mean(("chain", "draw"))
     spread = np.log(quantiles.sel(level=0.9) / quantiles.sel(level=0.1))[0]
     assert spread == pytest.approx(2 * 1.28 * 0.03, rel=0.3)
+
+
+def test_a_field_of_two_far_peaks_does_not_bend_fairs_curves():
+    rng = np.random.default_rng(5)
+    sex, walks = rng.choice(["M", "F"], 1500), rng.random(1500) < 0.3
+    seconds = 12_400 * np.exp(rng.normal(0, 0.05, 1500) + 0.45 * walks + 0.11 * (sex == "F"))
+    field = pd.DataFrame({"sex": sex, "age": rng.integers(25, 35, 1500), "finish_s": seconds.round()})
+    fitted = gpusampler.fit(field, device="cpu", chains=8, draws=20)
+    graded = gpusampler.grade(fitted, field)["graded_s"]
+    assert np.median(abs(graded / (seconds * np.exp(-0.11 * (sex == "F"))) - 1)[sex == "F"]) < 0.02
+    assert np.ptp(fitted.posterior["shift_min"].sel(sex="F", age=30).mean("draw").values) < 8
