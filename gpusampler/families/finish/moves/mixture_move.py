@@ -17,9 +17,6 @@ from gpusampler.families.finish.moves.state import Target
 # The runners (DP) or tables (HDP) expected in the smallest atom that moves. Smaller ones barely touch the
 # likelihood, and the sweep draws them afresh.
 FLOOR = 0.02
-# Of a runner, against the 1 that they tell of a level. A cluster's curve can bend where the whole field tells
-# little and its own runners much, which would force short steps. The sweep redraws such bends in any case.
-LEAST_INFORMATION = 0.003
 # On the coarse grid a CPU needs half the work. Its errors grow with the runners and as σ falls below the
 # typical one, which `fair`'s prior prevents. Beyond these many runners they would cost acceptance.
 FINE_POINTS_PER_SIGMA, COARSE_POINTS_PER_SIGMA = 4, 2.6
@@ -46,7 +43,7 @@ def mixture_move(
         # A chain that is far from the others may move only by much shorter steps.
         step_size=tuning.step_size * rng.uniform(0.7 if tuning.settled else 0.05, 1.1, len(current.value)),
         floor=float(FLOOR / (np.log1p(model.set_sizes).sum() if model.hierarchical else 1)),
-        information=(model.location_information + LEAST_INFORMATION) / tuning.typical_sigma**2,
+        information=model.location_information / tuning.typical_sigma**2,
         spacing=tuning.typical_sigma / (COARSE_POINTS_PER_SIGMA if coarse else FINE_POINTS_PER_SIGMA),
         usual_span=grid.usual_span,
     )

@@ -171,7 +171,9 @@ class FinishSampler:
         self, current: Evaluated, arrays: Arrays, iteration: Iteration
     ) -> tuple[Evaluated, Held]:
         step_size = float(arrays["step_size"])
-        steps = math.ceil(self.duration / step_size * min(1, iteration.number / (iteration.warmup / 4 + 1)))
+        # The first trajectories are very short, or σ would swing past its posterior and into a coarse mode.
+        grown = (iteration.number - SETTLING_SWEEPS) / (iteration.warmup / 4 + 1) if iteration.tuning else 1
+        steps = max(math.ceil(self.duration / step_size * min(grown, 1) ** 3), 1)
         tuning = MixtureTuning(step_size, steps, float(arrays["typical_sigma"]), not _early(iteration))
         return mixture_move(self.sketch, self.sketch, current, tuning, iteration.rng)
 
