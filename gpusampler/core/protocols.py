@@ -85,8 +85,11 @@ class Sampler(Protocol):
 class Draws(Protocol):
     """A run's draws so far, as the `stable` rule reads them."""
 
-    def read(self, name: str, *, most: int, step: int = 1) -> np.ndarray:
-        """Every `step`-th row of a variable, shaped (chain, draw, ...), and thinned to about `most`."""
+    def read(self, name: str, *, most: int, step: int = 1, apart: bool = False) -> np.ndarray:
+        """Every `step`-th row of a variable, shaped (chain, draw, ...), and thinned to about `most`.
+
+        Chains that shared a start come as one, unless they are wanted `apart`.
+        """
 
     def pooled(self) -> Arrays:
         """The snapshots that a mixture's predictions pool, and the `part` of the pool that each is in."""

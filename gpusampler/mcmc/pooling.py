@@ -23,7 +23,7 @@ def pool_snapshots(snapshots: Mapping[str, Stored], rows: int, components: int =
     """
     latest = np.asarray(snapshots["cluster_weight"][:, rows - 1, 0])
     chains, clusters = len(latest), np.count_nonzero(~np.isnan(latest)) / len(latest)
-    fewest = 2 * chains if chains < PARTS else PARTS  # which leaves no part empty
+    fewest = 2 * chains if chains < PARTS else chains  # which leaves out no part and no chain
     count = min(max(PARTS * round(components / clusters / PARTS), fewest), chains * rows)
     quarters = np.arange(chains) * QUARTERS // chains
     in_turn = np.argsort(np.arange(chains) - np.searchsorted(quarters, quarters), kind="stable")

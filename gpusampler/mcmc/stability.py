@@ -38,11 +38,11 @@ class StoredDraws:
     count: int
     superchain: int = 1
 
-    def read(self, name: str, *, most: int, step: int = 1) -> np.ndarray:
-        rows = self.variables[name].rows(self.count)
-        step *= math.ceil(rows * self.superchain / (step * most))
+    def read(self, name: str, *, most: int, step: int = 1, apart: bool = False) -> np.ndarray:
+        rows, superchain = self.variables[name].rows(self.count), 1 if apart else self.superchain
+        step *= math.ceil(rows * superchain / (step * most))
         values = np.asarray(self.stored[name][:, :rows:step], float)
-        shared = values.reshape(-1, self.superchain, *values.shape[1:]).swapaxes(1, 2)
+        shared = values.reshape(-1, superchain, *values.shape[1:]).swapaxes(1, 2)
         return shared.reshape(len(shared), -1, *values.shape[2:])
 
     def pooled(self) -> Arrays:
@@ -128,7 +128,7 @@ def density_error(by_chain: np.ndarray, by_half: np.ndarray) -> float:
 
 def recorded_density_error(draws: Draws, name: str = "log_density") -> float:
     """From a variable that holds each draw's mean log density."""
-    values = draws.read(name, most=1 << 20)
+    values = draws.read(name, most=1 << 20, apart=True)
     halves = np.array_split(values, 2, axis=1)
     return density_error(values.mean(axis=1), np.array([half.mean() for half in halves]))
 

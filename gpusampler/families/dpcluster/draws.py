@@ -97,7 +97,7 @@ def mixtures_of(draws: "xr.Dataset | Arrays") -> list[GaussianMixture]:
 
 
 def mixtures_by_chain(draws: Draws, most: int) -> list[list[GaussianMixture]]:
-    stored = (draws.read(name, most=most) for name in _STORED)
+    stored = (draws.read(name, most=most, apart=True) for name in _STORED)
     return [list(map(_unpadded, *chain)) for chain in zip(*stored, strict=True)]
 
 

@@ -62,7 +62,8 @@ def _density_error(model: PacingModel, draws: Draws) -> float:
         return error
     count = int(np.clip(2 * sizes.sum(), stability.NEW_POINTS, MOST_NEW_RUNNERS))
     profiles, weights = (
-        draws.read(f"cluster_{name}", most=stability.DENSITY_DRAWS) for name in ("profile", "weight")
+        draws.read(f"cluster_{name}", most=stability.DENSITY_DRAWS, apart=True)
+        for name in ("profile", "weight")
     )
     weights, held = sizes / sizes.sum() @ weights, ~np.isnan(profiles[..., 0])
     rng = np.random.default_rng(0)
