@@ -17,7 +17,7 @@ def test_a_pool_is_spread_evenly_and_holds_no_snapshot_twice(chains, rows, wante
     assert (
         len(set(zip(chain, row, strict=True)))
         == len(row)
-        == min(max(wanted, 12 if chains == 6 else PARTS), chains * rows)
+        == min(max(wanted, 12 if chains == 6 else max(PARTS, chains)), chains * rows)
     )
     assert np.ptp(np.bincount(chain, minlength=chains)) <= 1 and row.max() < rows
     assert set(pool["part"]) == set(range(PARTS))

@@ -73,6 +73,14 @@ def test_chains_that_share_a_start_are_read_as_one():
     ]
 
 
+def test_one_stray_chain_cannot_hide_among_those_that_shared_its_start():
+    values = np.zeros((32, 40)) + 0.07 * (np.arange(32) == 5)[:, None]
+    draws = stability.StoredDraws(
+        {"log_density": values}, {"log_density": Variable(Role.AGREED)}, 40, superchain=4
+    )
+    assert stability.recorded_density_error(draws) == pytest.approx(3.5)
+
+
 def test_a_stable_fit_ends_with_0_and_is_never_called_converged(cli):
     status, _, errors = cli(STABLE)
     assert (status, errors[-1].split(",")[0]) == (0, "Stable")

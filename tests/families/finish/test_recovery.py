@@ -94,6 +94,7 @@ def test_fair_is_as_sharp_as_a_strong_covariate_allows():
     assert spread == pytest.approx(2 * 1.28 * 0.03, rel=0.3)
 
 
+@pytest.mark.filterwarnings("ignore::gpusampler.UnconvergedWarning")
 def test_a_field_of_two_far_peaks_does_not_bend_fairs_curves():
     rng = np.random.default_rng(5)
     sex, walks = rng.choice(["M", "F"], 1500), rng.random(1500) < 0.3
