@@ -1,6 +1,7 @@
 """`compare`, `score` by row, and the groups for ArviZ."""
 
 import io
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +96,8 @@ def test_arviz_reads_the_groups_and_agrees(pair):
     from matplotlib import pyplot
 
     table = gpusampler.compare(pair, max_rows=300).set_index("fit")
+    # Whether ArviZ doubts its own estimates from so few draws depends on the draws.
+    warnings.filterwarnings("ignore", "Estimated shape parameter|For one or more samples the posterior")
     for name, fit in pair.items():
         data = gpusampler.to_arviz(fit, max_rows=300)
         loo = arviz.loo(data)

@@ -53,8 +53,8 @@ def test_a_bad_option_gets_one_line_and_writes_nothing(refused, options, cause):
     ("model", "device", "rows", "expected"),
     [
         ("fair", "cpu", 150, (4, 4, 1)),
-        ("fair", "cpu", 250_000, (4, 2, 1)),
-        ("fair", "cuda", 250_000, (32, 16, 4)),
+        ("fair", "cpu", 250_000, (4, 4, 1)),
+        ("fair", "cuda", 250_000, (32, 32, 4)),
         ("pacing", "cuda", 250_000, (4, 4, 1)),
     ],
 )

@@ -17,7 +17,6 @@ from gpusampler.families.finish.reported import Reported
 WARMUP, LONG_WARMUP = 60, 120  # many mixtures shed their first clusters slowly
 GPU_CHAINS = 32  # the fewest that nested R-hat judges; a GPU takes them almost free
 LARGEST_GPU_BATCH = 64  # beyond it, one core's share of an iteration outlasts the kernels
-SMALL_FIELD = 100_000  # runners; up to here NumPy's overhead outweighs the kernels, and one batch is fastest
 GPU_ROWS_BY_MODEL = {"cluster-shifts": 1000, "gaussian-hdp": 1000}  # a grid for each age and sex costs more
 
 
@@ -49,7 +48,7 @@ def batching(device: str, chains: int | None, rows: int) -> Batching:
     if device == "cuda":  # as few batches as may be, of whole superchains
         chains = chains or GPU_CHAINS
         return Batching(chains, 4 * math.ceil(chains / math.ceil(chains / LARGEST_GPU_BATCH) / 4))
-    return Batching(chains or 4, 4 if rows <= SMALL_FIELD else 2)
+    return Batching(chains or 4, 4)
 
 
 FINISH = Family(

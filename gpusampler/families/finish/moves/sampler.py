@@ -1,9 +1,7 @@
-"""One iteration of a finishing-time model, and the tuning of its moves during warm-up."""
+"""One iteration of a finishing-time model: which moves it makes, and how long they are."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,16 +16,8 @@ from gpusampler.families.finish.moves.mixture_move import MixtureTuning, mixture
 from gpusampler.families.finish.moves.start import scattered_start
 from gpusampler.families.finish.moves.state import State, Target
 from gpusampler.families.finish.moves.swap_move import sex_projections, swap_move
+from gpusampler.families.finish.moves.tuning import TUNED, TUNED_BY_GROUP, TURN, adapted, is_early, is_opening
 from gpusampler.families.finish.reported import MOVES, Reported
-
-
-class Tuned(NamedTuple):
-    """What a move's acceptance steers during warm-up."""
-
-    name: str
-    rejections: Callable[[float], float]  # the share wanted, at each value
-    limits: tuple[float, float]
-
 
 # A trajectory's duration. A cluster of n runners lies at u = 2√n and u moves at unit speed, so it takes a
 # time in proportion to √runners to reshape the largest. The base lets the smallest cross their range too.
@@ -38,18 +28,6 @@ DURATIONS = {
     "race": 1.3,  # a cluster must come or go in all races at once
     "group": 0.2,  # smaller clusters, and dearer steps
 }
-# Radians. A quarter turn gives an independent draw, and a little more offsets what rejections repeat.
-# Much more would leave a draw's distance from the centre correlated, which R-hat also judges.
-TURN = 1.7
-# A rejection repeats a draw, and every draw pays for an exact pass, so far fewer are wanted than HMC's usual
-# third. The dearer a move has become, the more are tolerated.
-MOST_REJECTIONS = 0.25
-TUNED = {
-    "mixture": Tuned("step_size", lambda size: 0.08 / size, (0.05, 1.2)),  # 2 would be unstable
-    "curve": Tuned("angle", lambda angle: 0.025 / angle, (0.02, TURN)),
-    "sketch": Tuned("coarseness", lambda coarseness: 0.04 / coarseness, (0.1, 1.0)),
-}
-GAIN, MOST_EXCESS = 0.12, 3.5
 MOST_CURVE_STEPS = 24  # each is a pass over the sketch, so a poor mass may not make an iteration endless
 SETTLING_SWEEPS = 5  # plain sweeps that open the warm-up, as HMC would diverge from a scattered start
 # A sweep renews only what is too small for the other moves, and on a large field costs as much as they do.
@@ -67,14 +45,8 @@ class FinishSampler:
         form, runners = model.form, model.field.runners
         kind = "fair" if model.stretched else "race" if model.hierarchical else "one"
         self.duration = BASE_DURATION + DURATIONS["group" if form.mixture_by_group else kind] * runners**0.5
-        self.sweep_every, self.tuned = 1 + min(runners // RUNNERS_A_SKIPPED_SWEEP, MOST_SKIPPED_SWEEPS), TUNED
-        if (
-            form.mixture_by_group
-        ):  # its trajectories cost more than all else, so a repeated draw wastes little
-            self.sweep_every, self.tuned = (
-                1,
-                TUNED | {"mixture": TUNED["mixture"]._replace(rejections=lambda _: MOST_REJECTIONS)},
-            )
+        skipped = 0 if form.mixture_by_group else min(runners // RUNNERS_A_SKIPPED_SWEEP, MOST_SKIPPED_SWEEPS)
+        self.sweep_every, self.tuned = 1 + skipped, TUNED_BY_GROUP if form.mixture_by_group else TUNED
         self.moves = (
             ["mixture"] + ["curve"] * bool(model.basis.size) + ["swap"] * (self.projections is not None)
         )
@@ -97,10 +69,9 @@ class FinishSampler:
     def step(self, state: Arrays, iteration: Iteration) -> Arrays:
         arrays = state | {f"{move}_acceptance": np.zeros(len(iteration.chains)) for move in MOVES}
         drawn, chances, known = State.of(state), Chances(), None
-        plain = self.model.settings.sampler != "full" or iteration.number <= min(
-            SETTLING_SWEEPS, iteration.warmup
-        )
-        if plain or _early(iteration) or (iteration.number - 1) % self.sweep_every == 0:
+        settling = iteration.number <= min(SETTLING_SWEEPS, iteration.warmup)
+        plain = settling or self.model.settings.sampler != "full"
+        if plain or is_early(iteration) or (iteration.number - 1) % self.sweep_every == 0:
             drawn, arrays["clusters"] = gibbs_update(self.exact, drawn, iteration)
         else:
             known = state["log_likelihood"] - self.model.log_jacobian
@@ -113,8 +84,9 @@ class FinishSampler:
         names = [move for move, _ in chances]
         for move, chance in zip(names, rates, strict=True):
             arrays[f"{move}_acceptance"] += chance / names.count(move)
-            if iteration.tuning and move in self.tuned and not (move == "curve" and _opening(iteration)):
-                _tune(arrays, self.tuned[move], chance, iteration)
+            if iteration.tuning and move in self.tuned and not (move == "curve" and is_opening(iteration)):
+                tuned = self.tuned[move]
+                arrays[tuned.name] = adapted(float(arrays[tuned.name]), tuned, chance, iteration)
         arrays["log_likelihood"] = value + self.model.log_jacobian
         return arrays | moved.arrays()
 
@@ -138,7 +110,7 @@ class FinishSampler:
         `known` is the exact log-likelihood of `state`, where the last iteration found it.
         """
         if iteration.tuning:
-            memory = 0.0 if _early(iteration) else 0.8
+            memory = 0.0 if is_early(iteration) else 0.8
             arrays["typical_sigma"] = memory * arrays["typical_sigma"] + (1 - memory) * state.sigma.mean()
         field = self.model.sketch(float(arrays["typical_sigma"] * arrays["coarseness"]))
         if field is not self.sketch.field:
@@ -149,7 +121,7 @@ class FinishSampler:
         for move in self.moves[:: 1 if iteration.rng.random() < 0.5 else -1]:
             end, chance = self.move(move, end, arrays, iteration)
             chances.append((move, chance))
-        if field is self.exact.field or _opening(iteration):
+        if field is self.exact.field or is_opening(iteration):
             arrays["sketch_acceptance"] = np.ones(len(iteration.chains))
             return end
         if known is None:
@@ -174,7 +146,7 @@ class FinishSampler:
         # The first trajectories are very short, or σ would swing past its posterior and into a coarse mode.
         grown = (iteration.number - SETTLING_SWEEPS) / (iteration.warmup / 4 + 1) if iteration.tuning else 1
         steps = max(math.ceil(self.duration / step_size * min(grown, 1) ** 3), 1)
-        tuning = MixtureTuning(step_size, steps, float(arrays["typical_sigma"]), not _early(iteration))
+        tuning = MixtureTuning(step_size, steps, float(arrays["typical_sigma"]), not is_early(iteration))
         return mixture_move(self.sketch, self.sketch, current, tuning, iteration.rng)
 
     def _move_curve(self, current: Evaluated, arrays: Arrays, iteration: Iteration) -> tuple[Evaluated, Held]:
@@ -185,7 +157,7 @@ class FinishSampler:
         steps = int(TURN / float(arrays["angle"]) + iteration.rng.random())
         # A chain that is thousands of nats from the posterior fails every test of its energy, and may gain
         # only by much shorter steps.
-        uphill = _opening(iteration)
+        uphill = is_opening(iteration)
         angles = TURN / steps * iteration.rng.uniform(0.3 if uphill else 0.9, 1.1, len(iteration.chains))
         steps = min(steps, MOST_CURVE_STEPS)
         return curve_move(self.sketch, current, self._mass[1], angles, steps, iteration.rng, uphill=uphill)
@@ -200,30 +172,8 @@ class FinishSampler:
         unmeasured = not arrays["curvature"].any()
         typical = arrays.setdefault("typical_log_spread", 0 * state.log_spread[:1])
         if unmeasured or (iteration.tuning and iteration.number % CURVATURE_EVERY == 0):
-            memory = 0.0 if unmeasured or _early(iteration) else 0.6
+            memory = 0.0 if unmeasured or is_early(iteration) else 0.6
             measured = group_curvature(self.sketch, start)
             arrays["curvature"] = memory * arrays["curvature"] + (1 - memory) * measured
             spreads = state.log_spread.mean(axis=0, keepdims=True)
             arrays["typical_log_spread"] = memory * typical + (1 - memory) * spreads
-
-
-def _tune(arrays: Arrays, tuned: Tuned, chance: np.ndarray, iteration: Iteration) -> None:
-    """A Robbins-Monro step towards the wanted share of rejections.
-
-    The gain is fixed for two thirds of the warm-up, so that a bad start is undone, and then falls.
-    """
-    name, rejections, limits = tuned
-    # Far from the posterior even short steps often fail.
-    wanted = MOST_REJECTIONS if _early(iteration) else min(rejections(float(arrays[name])), MOST_REJECTIONS)
-    gain = GAIN * 4 / (4 + max(iteration.number - 2 * iteration.warmup / 3, 0))
-    # Rejections as a multiple of those wanted, capped so that one divergence does not undo the tuning.
-    excess = min((1 - chance.mean()) / wanted, MOST_EXCESS) - 1
-    arrays[name] = np.array(np.clip(arrays[name] * math.exp(-gain * excess), *limits))
-
-
-def _opening(iteration: Iteration) -> bool:
-    return iteration.number <= iteration.warmup / 5
-
-
-def _early(iteration: Iteration) -> bool:
-    return iteration.number <= iteration.warmup / 3
