@@ -71,7 +71,7 @@ def convergence_section(found: ChainFindings) -> Section:
             figures.traces(found), "The judged quantities with the highest R-hat. The chains should overlap."
         ),
         Chart(figures.ranks(found), "Chains that agree stay near the dashed line."),
-        Table("Each variable's entry with the highest R-hat", header, rows),
+        Table("Each variable's entry with the highest R-hat", header, rows, worded=[0]),
     ]
     return Section("Convergence", "Convergence", text, blocks)
 
