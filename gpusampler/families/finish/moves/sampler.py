@@ -50,8 +50,9 @@ class FinishSampler:
         self.moves = (
             ["mixture"] + ["curve"] * bool(model.basis.size) + ["swap"] * (self.projections is not None)
         )
-        # σ is the slowest to move, as every cluster must make way for it. `fair`'s prior holds it.
-        self.moves += ["mixture"] * (not model.stretched)
+        # σ is the slowest to move, as every cluster must make way for it. `fair`'s prior holds it,
+        # unless many races outweigh that.
+        self.moves += ["mixture"] * (not model.stretched or model.many_mixtures)
         self._mass: tuple[np.ndarray, CurveMass] | None = None
 
     def start(self, iteration: Iteration) -> Arrays:
