@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusampler.backends.cpu.shifted_runners import LOG2_E
 from gpusampler.backends.cpu.simd import (
     LANES,
     Vec,
@@ -27,7 +28,6 @@ from gpusampler.backends.cpu.simd import (
     total,
 )
 
-LOG2_E = math.log2(math.e)
 FARTHEST = 9.5  # σ from where a bell starts; any further, and it would start from below LOWEST_BELL
 WIDEST = 9  # σ between a block's means: all whose bells reach the grid then start within FARTHEST
 LOWEST_BELL, LOWEST_DENSITY = 2.0**-70, 1e-20  # keep clear of slow denormals

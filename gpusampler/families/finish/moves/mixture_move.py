@@ -31,9 +31,8 @@ class MixtureTuning(NamedTuple):
 
 
 def mixture_move(
-    target: Target, grid: Target, current: Evaluated, tuning: MixtureTuning, rng: np.random.Generator
+    target: Target, current: Evaluated, tuning: MixtureTuning, rng: np.random.Generator
 ) -> tuple[Evaluated, Held]:
-    """The trajectory feels the data of `grid`, which may be any likeness of the target's."""
     model = target.model
     coarse = tuning.settled and model.field.runners <= (
         COARSE_UP_TO_IN_FAIR if model.stretched else COARSE_UP_TO
@@ -45,7 +44,7 @@ def mixture_move(
         floor=float(FLOOR / (np.log1p(model.set_sizes).sum() if model.hierarchical else 1)),
         information=model.location_information / tuning.typical_sigma**2,
         spacing=tuning.typical_sigma / (COARSE_POINTS_PER_SIGMA if coarse else FINE_POINTS_PER_SIGMA),
-        usual_span=grid.usual_span,
+        usual_span=target.usual_span,
     )
-    point, before, after = grid.chains.propose_mixture(current.point, leapfrog, rng)
+    point, before, after = target.chains.propose_mixture(current.point, leapfrog, rng)
     return target.metropolis(current, target.evaluate(point), before, after, rng)

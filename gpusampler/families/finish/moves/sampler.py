@@ -148,7 +148,7 @@ class FinishSampler:
         grown = (iteration.number - SETTLING_SWEEPS) / (iteration.warmup / 4 + 1) if iteration.tuning else 1
         steps = max(math.ceil(self.duration / step_size * min(grown, 1) ** 3), 1)
         tuning = MixtureTuning(step_size, steps, float(arrays["typical_sigma"]), not is_early(iteration))
-        return mixture_move(self.sketch, self.sketch, current, tuning, iteration.rng)
+        return mixture_move(self.sketch, current, tuning, iteration.rng)
 
     def _move_curve(self, current: Evaluated, arrays: Arrays, iteration: Iteration) -> tuple[Evaluated, Held]:
         curvature = arrays["curvature"]
